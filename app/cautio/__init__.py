@@ -1,0 +1,1 @@
+"""Certified worst-case returns from logged transitions of an unknown system."""

@@ -1,0 +1,34 @@
+"""Spread work over the cores. Threads are enough, because kernels release the GIL."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_on_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Like `map`. The first error stops the work and is raised."""
+    results: dict[int, Result] = {}
+    waiting = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            for i in waiting:
+                results[i] = function(items[i])
+        finally:
+            # After an error, the other threads have nothing left to take.
+            list(waiting)
+
+    with ThreadPoolExecutor(core_count()) as pool:
+        helpers = [pool.submit(work) for _ in range(min(core_count(), len(items)) - 1)]
+        work()
+        for helper in helpers:
+            helper.result()
+    return [results[i] for i in range(len(items))]

@@ -1,0 +1,45 @@
+"""Every way in which Cautio refuses a question, arranged by what the caller should change."""
+
+from typing import Any, ClassVar
+
+
+class CautioError(Exception):
+    """A refusal with a stable name, a sentence for people, and facts for programs."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+
+    def __init__(self, detail: str, **facts: Any) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.facts = facts
+
+
+class InvalidInputError(CautioError):
+    name = "invalid-input"
+    title = "The request is not valid"
+
+
+class UnknownActionError(InvalidInputError):
+    name = "action-without-data"
+    title = "An action has no transitions"
+
+
+class ContradictionError(InvalidInputError):
+    name = "contradiction"
+    title = "The data contradict the assumptions"
+
+
+class UnboundedGrowthError(InvalidInputError):
+    name = "bound-overflows"
+    title = "The uncertainty outgrows floating point"
+
+
+class TooLargeError(CautioError):
+    name = "too-large"
+    title = "The request is past a limit"
+
+
+class TimeLimitError(CautioError):
+    name = "time-limit"
+    title = "The time limit came before any answer"
