@@ -1,0 +1,1 @@
+"""The sample of transitions, its index and its audit."""
