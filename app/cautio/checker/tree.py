@@ -1,0 +1,51 @@
+"""A tree proof: a box that holds every trajectory, split into leaves that each have a bound."""
+
+from fractions import Fraction
+
+from cautio.checker.chain import ball_at, read_balls
+from cautio.checker.leaf import Box, add_return, rules_of
+from cautio.checker.reading import Json, Question
+
+
+def tree_value(question: Question, proof: Json) -> Fraction:
+    """The least of the leaves' bounds. The nodes come in preorder, lower half first."""
+    nodes = proof.only("kind", "balls", "boxes", "nodes")["nodes"]
+    uncovered, values, all_empty = [_root_box(question, proof)], [], True
+    for node in nodes:
+        question.tick()
+        node.require(len(uncovered) > 0, "comes after the tree has ended")
+        box = uncovered.pop()
+        if node["kind"].value == "split":
+            uncovered += reversed(_halves(question, box, node))
+            continue
+        node.require(node["kind"].value == "leaf", "is neither a split nor a leaf")
+        form = rules_of(question, box, node.only("kind", "rewards", "dynamics", "repeats"))
+        all_empty = all_empty and form.minimum() > 0
+        add_return(form, node)
+        values.append(form.minimum())
+    nodes.require(not uncovered, "leaves part of the space uncovered")
+    nodes.require(not all_empty, "shows that no trajectory fits the data and the assumptions")
+    return min(values)
+
+
+def _root_box(question: Question, proof: Json) -> Box:
+    balls, grid, box = read_balls(question, proof["balls"]), question.grid, []
+    for t, entry in enumerate(proof["boxes"]):
+        ball = ball_at(balls, entry.only("ball", "low", "high")["ball"], t)
+        low, high = (grid.point(entry[side].vector(len(ball.centre))) for side in ("low", "high"))
+        room = min(min(c - a, b - c) for a, c, b in zip(low, ball.centre, high, strict=True))
+        entry.require(Fraction(room, grid.denominator) >= ball.radius, "does not hold its ball")
+        box.append((low, high))
+    proof["boxes"].require(len(box) == len(question.actions), "needs one entry for each step")
+    return box
+
+
+def _halves(question: Question, box: Box, split: Json) -> tuple[Box, Box]:
+    t = split.only("kind", "step", "coordinate", "at")["step"].index(len(box))
+    low, high = box[t]
+    i, at = split["coordinate"].index(len(low)), question.grid.whole(split["at"].number())
+    split.require(low[i] <= at <= high[i], "splits outside its box")
+    lower, upper = list(box), list(box)
+    lower[t] = low, (*high[:i], at, *high[i + 1 :])
+    upper[t] = (*low[:i], at, *low[i + 1 :]), high
+    return lower, upper

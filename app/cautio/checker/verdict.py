@@ -1,0 +1,56 @@
+"""The whole check, in order. A certificate is valid only when every stage has passed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cautio.checker.chain import chain_value
+from cautio.checker.consistency import Lookup, require_consistent, require_in_data
+from cautio.checker.exact import float_below
+from cautio.checker.reading import FORMAT, VERSION, Json, RejectedError, read_question
+from cautio.checker.tree import tree_value
+
+
+@dataclass(frozen=True)
+class Verdict:
+    valid: bool
+    reason: str | None = None
+
+
+def verify(
+    certificate: Any,
+    has: Lookup | None = None,
+    *,
+    tick: Callable[[], None] = lambda: None,
+) -> Verdict:
+    """Check a parsed certificate and, given `has`, that the data hold what it cites.
+
+    `tick` is called often, and may raise to abandon a long check.
+    """
+    try:
+        _check(Json(certificate), has, tick)
+    except RejectedError as rejection:
+        return Verdict(False, str(rejection))
+    return Verdict(True)
+
+
+def _check(certificate: Json, has: Lookup | None, tick: Callable[[], None]) -> None:
+    certificate["format"].require(certificate["format"].value == FORMAT, f"is not {FORMAT}")
+    version = certificate["version"]
+    version.require(version.number() == VERSION, f"is not {VERSION}, the one that is known here")
+    side, sign = ("upper_bound", -1) if "upper_bound" in certificate else ("lower_bound", 1)
+    certificate.only("format", "version", side, "question", "transitions", "proof")
+    claim, proof = sign * certificate[side].exact(), certificate["proof"]
+    kind = proof["kind"].value
+    proof["kind"].require(kind in ("chain", "tree"), "is neither chain nor tree")
+
+    question = read_question(certificate, sign, tick)
+    if has is not None:
+        require_in_data(certificate["transitions"], len(question.initial_state), has)
+    require_consistent(question)
+    proved = chain_value(question, proof) if kind == "chain" else tree_value(question, proof)
+    if claim > proved:
+        raise RejectedError(
+            f"certificate.{side} claims {certificate[side].number()}, but the proof gives only "
+            f"{sign * float_below(proved)}."
+        )
