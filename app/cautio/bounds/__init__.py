@@ -1,0 +1,1 @@
+"""Bounds on the return of one sequence of actions, with their proofs."""

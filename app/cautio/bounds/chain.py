@@ -1,0 +1,113 @@
+"""Proofs by chains of balls, and what they prove once rounding is accounted for.
+
+A ball holds the state at one step. Ball 0 is the initial state. Any other is centred on a
+transition's successor, and follows from a ball of the step before.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cautio.bounds.cones import Frontier
+from cautio.bounds.problem import EPS_F, EPS_R, L_F, L_R, Problem, constant_at, reward_of
+from cautio.compiled import ROUNDOFF, TINY, Floats, Ints, with_room
+from cautio.jit import inline, routine
+from cautio.transitions.tree import squared_distance
+
+# Columns of `Chain.balls`.
+STEP, ROW, PARENT = range(3)
+# Columns of `Chain.picks`: the transition that bounds the reward, the ball from which it is
+# reached, and the smallest ball.
+REWARD_ROW, REWARD_BALL, ENCLOSURE = range(3)
+
+_RELATIVE_TOLERANCE = 1e-6
+
+
+class Chain(NamedTuple):
+    value: float  # −inf if time ran out
+    balls: Ints
+    radii: Floats
+    picks: Ints  # by step
+    shares: Floats  # each step's part of the value
+    doubt: float  # Σ γ^t·L_ρ·(radius of the smallest ball); it changes with units as bounds do
+    tolerance: float  # differences in return below this are not worth a solver's time
+
+
+@routine
+def first_ball() -> Ints:
+    balls = np.empty((32, 3), np.int64)
+    balls[0, STEP], balls[0, ROW], balls[0, PARENT] = 0, -1, -1
+    return balls
+
+
+@routine
+def add_balls(balls: Ints, earlier: int, count: int, frontier: Frontier, step: int) -> Ints:
+    """Write a frontier from position `count` on. Its parents are counted from `earlier`."""
+    balls = with_room(balls, count + len(frontier.rows))
+    for j in range(len(frontier.rows)):
+        balls[count + j, STEP], balls[count + j, ROW] = step, frontier.rows[j]
+        balls[count + j, PARENT] = earlier + frontier.parents[j]
+    return balls
+
+
+@inline
+def centre_of(problem: Problem, row: int, i: int) -> float:
+    """Coordinate i of the centre of a ball with this transition."""
+    return float(problem.start[i] if row < 0 else problem.tree.table[row, len(problem.start) + i])
+
+
+@inline
+def _reach(problem: Problem, centre_row: int, radius: float, row: int) -> float:
+    """No point of the ball is further than this from a transition's state."""
+    table, d = problem.tree.table, len(problem.start)
+    centre = problem.start if centre_row < 0 else table[centre_row, d : 2 * d]
+    distance = math.sqrt(squared_distance(centre, table, row, 0))
+    return (distance + radius + TINY) * (1.0 + (d + 8) * ROUNDOFF)
+
+
+@routine
+def unfinished_chain() -> Chain:
+    return Chain(-math.inf, first_ball()[:1], np.zeros(1), first_ball()[:0], np.zeros(0), 0.0, 0.0)
+
+
+@routine
+def settle(problem: Problem, candidates: Ints, picks: Ints) -> Chain:
+    """Keep the balls that the picks rest on, and evaluate the proof, rounding outwards."""
+    horizon = len(picks)
+    position = np.zeros(len(candidates), np.int64)
+    kept = 1
+    for t in range(horizon):
+        for column in (REWARD_BALL, ENCLOSURE):
+            ball = picks[t, column]
+            while ball > 0 and position[ball] == 0:
+                position[ball], ball, kept = 1, candidates[ball, PARENT], kept + 1
+
+    balls, radii = with_room(first_ball(), kept)[:kept], np.zeros(kept)
+    count = 1
+    for ball in range(1, len(candidates)):
+        if position[ball]:
+            step, row = candidates[ball, STEP], candidates[ball, ROW]
+            parent = position[candidates[ball, PARENT]]
+            balls[count, STEP], balls[count, ROW], balls[count, PARENT] = step, row, parent
+            reach = _reach(problem, balls[parent, ROW], radii[parent], row)
+            radius = constant_at(problem, step - 1, L_F) * reach
+            radii[count] = (radius + constant_at(problem, step - 1, EPS_F)) * (1.0 + 4 * ROUNDOFF)
+            position[ball], count = count, count + 1
+
+    shares = np.empty(horizon)
+    value, magnitude, doubt, weight = 0.0, 0.0, 0.0, 1.0
+    for t in range(horizon):
+        picks[t, ENCLOSURE] = position[picks[t, ENCLOSURE]]
+        picks[t, REWARD_BALL] = ball = position[picks[t, REWARD_BALL]]
+        row = picks[t, REWARD_ROW]
+        reach = _reach(problem, balls[ball, ROW], radii[ball], row)
+        loss = constant_at(problem, t, L_R) * reach + constant_at(problem, t, EPS_R)
+        shares[t] = weight * (reward_of(problem, row) - loss)
+        value += shares[t]
+        magnitude += weight * (abs(reward_of(problem, row)) + loss)
+        doubt += weight * constant_at(problem, t, L_R) * radii[picks[t, ENCLOSURE]]
+        weight *= problem.discount
+    value -= (2 * horizon + 8) * ROUNDOFF * magnitude + TINY
+    rounding = 1e-13 * (horizon + len(problem.start)) * magnitude + 4 * TINY
+    return Chain(value, balls, radii, picks, shares, doubt, _RELATIVE_TOLERANCE * doubt + rounding)

@@ -1,0 +1,1 @@
+"""A compiled interior-point solver for the one shape of convex program that bounds need."""

@@ -1,0 +1,45 @@
+"""The Lagrangian bound (Definition 7) at any horizon: the relaxation over the whole space."""
+
+import math
+
+import numpy as np
+
+from cautio.bounds.chain import Chain
+from cautio.bounds.leaf import proved_value
+from cautio.bounds.problem import CONTRADICTION, REDUCED_ACCURACY, SOLVED, TIME_LIMIT, Problem
+from cautio.bounds.relaxation import Relaxed
+from cautio.bounds.result import STOP_CUT, VALUE, Bound, ProofTree, no_tree, no_witness
+from cautio.compiled import Floats, expired
+from cautio.jit import kernel
+
+# Horizon × (dimension + 2)² at which the solver's matrices reach a few hundred megabytes.
+_LARGEST_PROGRAM = 1_500_000
+
+
+@kernel
+def needs_solver(chain: Chain) -> bool:
+    """False when the states are so well known that the chain is already the exact value."""
+    return 2.0 * chain.doubt > chain.tolerance
+
+
+@kernel
+def fits_solver(problem: Problem) -> bool:
+    return len(problem.actions) * (len(problem.start) + 2) ** 2 <= _LARGEST_PROGRAM
+
+
+@kernel
+def lagrangian(problem: Problem, chain: Chain, box: Floats, root: Relaxed) -> Bound:
+    """The better of the trust-region chain and what a solver's weights prove."""
+    value, tree = chain.value, no_tree(box)
+    if root.value > value:
+        links, numbers = np.zeros((1, 6), np.int64), np.zeros((1, 2))
+        links[0, STOP_CUT], numbers[0, VALUE] = len(root.cuts.rules), root.value
+        value, tree = root.value, ProofTree(box, links, numbers, root.cuts)
+    limit = min(max(root.estimate, value), chain.value + 2.0 * chain.doubt + chain.tolerance)
+    if proved_value(problem, box, root.cuts, False) > 0.0:
+        status, limit = CONTRADICTION, math.inf
+    elif root.estimate - value <= chain.tolerance:
+        status = SOLVED
+    else:
+        status = TIME_LIMIT if expired(problem.deadline) else REDUCED_ACCURACY
+    return Bound(value, limit, status, chain, tree, no_witness(), root.work)

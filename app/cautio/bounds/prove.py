@@ -1,0 +1,50 @@
+"""One way in to every method."""
+
+import math
+
+from cautio.bounds.cgrl import cgrl
+from cautio.bounds.exact import Effort, branch_and_bound
+from cautio.bounds.lagrangian import fits_solver, lagrangian, needs_solver
+from cautio.bounds.leaf import centres_of, root_box
+from cautio.bounds.problem import (
+    CGRL,
+    CONTRADICTION,
+    EXACT,
+    LAGRANGIAN,
+    NO_ANSWER,
+    SIZE_LIMIT,
+    SOLVED,
+    Problem,
+)
+from cautio.bounds.relaxation import Goal, no_pull, relax
+from cautio.bounds.result import Bound, no_tree, no_witness
+from cautio.bounds.scan import scan_work
+from cautio.bounds.trust_region import trust_region
+from cautio.bounds.witness import realise
+from cautio.bounds.working_set import first_rules
+from cautio.jit import kernel
+
+
+@kernel
+def prove(problem: Problem, method: int, effort: Effort) -> Bound:
+    """Each method starts from the one before it, and is never below it."""
+    chain = cgrl(problem) if method == CGRL else trust_region(problem)
+    box = root_box(problem, chain)
+    if method >= LAGRANGIAN and needs_solver(chain) and fits_solver(problem):
+        goal = Goal(chain.tolerance, math.inf, False)
+        root = relax(problem, box, first_rules(problem, chain), goal, no_pull())
+        bound = lagrangian(problem, chain, box, root)
+        if method == EXACT and bound.status != CONTRADICTION:
+            return branch_and_bound(problem, bound, root, effort)
+        return bound
+
+    status, limit, witness = SOLVED, chain.value, no_witness()
+    work = 4.0 * len(box) * scan_work(problem)
+    if chain.value == -math.inf:
+        status = NO_ANSWER
+    elif method >= LAGRANGIAN:
+        status, limit = (SIZE_LIMIT if needs_solver(chain) else SOLVED), limit + 2.0 * chain.doubt
+        if method == EXACT:
+            witness, spent = realise(problem, centres_of(box))
+            work += spent
+    return Bound(chain.value, limit, status, chain, no_tree(box), witness, work)

@@ -1,0 +1,127 @@
+"""Find the transitions whose rules a point breaks most, without visiting the others."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cautio.bounds.problem import Problem, best_reward_in, reward_of
+from cautio.compiled import Floats, Ints, stack_memory
+from cautio.jit import inline, inner, kernel, routine
+from cautio.transitions.tree import (
+    RIGHT,
+    START,
+    STOP,
+    squared_distance,
+    squared_gap,
+    squared_reach,
+)
+
+
+class Score(NamedTuple):
+    """reward_weight·r_k + successor_weight·dist(successor, y_k) − slope·dist(state, x_k).
+
+    A point of the relaxation stands above the state space, by the root of its `height`.
+    """
+
+    reward_weight: float
+    successor_weight: float
+    slope: float
+    state: Floats
+    height: float
+    successor: Floats
+    successor_height: float
+
+
+@routine
+def reward_score(state: Floats, height: float, lipschitz: float) -> Score:
+    """The reward that a transition guarantees here, before its tolerance."""
+    return Score(1.0, 0.0, lipschitz, state, height, state, 0.0)
+
+
+@routine
+def nearness_score(state: Floats) -> Score:
+    return Score(0.0, 0.0, 1.0, state, 0.0, state, 0.0)
+
+
+@inline
+def score_of(problem: Problem, score: Score, row: int) -> float:
+    table = problem.tree.table
+    value = score.reward_weight * reward_of(problem, row)
+    if score.successor_weight:
+        squared = squared_distance(score.successor, table, row, len(score.state))
+        value += math.sqrt(squared + score.successor_height)
+    squared = squared_distance(score.state, table, row, 0)
+    return value - score.slope * math.sqrt(squared + score.height)
+
+
+@inline
+def _most_in(problem: Problem, score: Score, node: int) -> float:
+    boxes = problem.tree.boxes
+    value = score.reward_weight * best_reward_in(problem, node)
+    if score.successor_weight:
+        squared = squared_reach(score.successor, score.successor, boxes, node, len(score.state))
+        value += math.sqrt(squared + score.successor_height)
+    squared = squared_gap(score.state, score.state, boxes, node, 0)
+    return value - score.slope * math.sqrt(squared + score.height)
+
+
+@inner
+def highest(
+    problem: Problem, action: int, score: Score, floor: float, rows: Ints, values: Floats
+) -> int:
+    """Fill `rows` and `values` with the best scores above `floor`, best first. Returns how many."""
+    table, nodes = problem.tree.table, problem.tree.nodes
+    stack = stack_memory()
+    stack[0], depth, count = problem.roots[action], 1, 0
+    while depth > 0:
+        depth -= 1
+        node = stack[depth]
+        most = _most_in(problem, score, node)
+        while most > floor and nodes[node, RIGHT] >= 0:
+            node, other = node + 1, nodes[node, RIGHT]
+            most, other_most = _most_in(problem, score, node), _most_in(problem, score, other)
+            if other_most > most:
+                node, other, most, other_most = other, node, other_most, most
+            if other_most > floor:
+                stack[depth] = other
+                depth += 1
+        if not most > floor:
+            continue
+        for row in range(nodes[node, START], nodes[node, STOP]):
+            value = score_of(problem, score, row)
+            if value > floor:
+                count = _insert(table, row, value, rows, values, count)
+                if count == len(rows):
+                    floor = values[count - 1]
+    return count
+
+
+@inner
+def _insert(table: Floats, row: int, value: float, rows: Ints, values: Floats, count: int) -> int:
+    place = count
+    while place > 0 and values[place - 1] < value:
+        place -= 1
+    # Copies of one transition would otherwise crowd out the rest.
+    is_tied = place > 0 and values[place - 1] == value
+    if is_tied and squared_distance(table[row], table, rows[place - 1], 0) == 0.0:
+        return count
+    count = min(count + 1, len(rows))
+    for later in range(count - 1, place, -1):
+        rows[later], values[later] = rows[later - 1], values[later - 1]
+    rows[place], values[place] = row, value
+    return count
+
+
+@kernel
+def distance_to_data(problem: Problem, action: int, state: Floats) -> float:
+    values = np.empty(1)
+    highest(problem, action, nearness_score(state), -math.inf, np.empty(1, np.int64), values)
+    return -float(values[0])
+
+
+@inner
+def scan_work(problem: Problem) -> float:
+    """About how many nanoseconds a few scans take. The trees stop helping as dimensions grow."""
+    d, rows = len(problem.start), len(problem.tree.table) / len(problem.roots)
+    return float(1500.0 + (4.0 + d) * min(rows, 48.0 * 2.0**d))
