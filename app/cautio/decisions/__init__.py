@@ -1,0 +1,1 @@
+"""Choices between sequences of actions."""

@@ -1,0 +1,71 @@
+"""Where a new transition would most narrow the intervals that keep a decision open."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from cautio.bounds.cgrl import sensitivities
+from cautio.bounds.methods import ORDINARY_EFFORT, bound
+from cautio.bounds.problem import EXACT
+from cautio.bounds.scan import distance_to_data
+from cautio.compiled import TINY, Floats
+from cautio.decisions.choice import Regret
+from cautio.decisions.planner import Entry, Planner
+
+_MOST_RIVALS = 8
+# A locally worst trajectory is enough to aim at.
+_WITNESS_EFFORT = ORDINARY_EFFORT._replace(work=0.0)
+
+
+class Measurement(NamedTuple):
+    state: Floats
+    action: int
+    step: int
+    sequence: list[int]
+    score: float
+
+
+def suggest(
+    planner: Planner, start: Floats, chosen: Entry, regret: Regret, count: int, deadline: Floats
+) -> list[Measurement]:
+    """Pick witness states greedily, counting each pick as data for the next."""
+    rivals = [rival for rival in regret.candidates if rival.actions != chosen.actions]
+    if regret.value == 0:
+        return []
+    # The chosen sequence's lower bound counts against every rival, so it has the full weight.
+    weighted = [(chosen.actions, 1.0, 1.0)] + [
+        (rival.actions, -1.0, (rival.value - chosen.value) / (rivals[0].value - chosen.value or 1))
+        for rival in rivals[:_MOST_RIVALS]
+    ]
+    spots, facts = [], []
+    for actions, sign, weight in weighted:
+        problem = planner.question(start, actions, sign, deadline)
+        near, far = (
+            bound(problem._replace(sign=side), EXACT, _WITNESS_EFFORT).witness.states
+            for side in (sign, -sign)
+        )
+        slopes = sensitivities(problem)
+        for t, state in enumerate(near):
+            doubt = math.dist(state, far[t]) if len(far) else 0.0
+            spots.append(Measurement(state, actions[t], t, actions, 0.0))
+            facts.append((weight * slopes[t], distance_to_data(problem, actions[t], state), doubt))
+    if not spots:
+        return []
+
+    stakes, distances, doubts = np.array(facts).T
+    states, taken = np.array([spot.state for spot in spots]), np.array([s.action for s in spots])
+    apart = np.where(taken[:, None] == taken, cdist(states, states), math.inf)
+    picks: list[Measurement] = []
+    for _ in range(count):
+        # A sample brings the data nearer to every spot around it. That is worth less where the
+        # true state is itself in doubt.
+        trust = distances / (distances + doubts + TINY)
+        scores = np.maximum(distances - apart, 0.0) @ (stakes * trust)
+        best = int(scores.argmax())
+        if not scores[best] > 0:
+            break
+        picks.append(spots[best]._replace(score=float(scores[best])))
+        distances = np.minimum(distances, apart[best])
+    return picks
