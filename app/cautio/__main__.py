@@ -1,0 +1,3 @@
+from cautio.cli import app
+
+app(prog_name="cautio")

@@ -1,0 +1,1 @@
+"""Routers and error responses. HTTP stops here."""

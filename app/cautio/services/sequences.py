@@ -1,0 +1,227 @@
+"""Questions about which sequence to take."""
+
+import math
+from dataclasses import dataclass
+
+from cautio.bounds.methods import bound
+from cautio.bounds.problem import METHODS, STATUSES, Method
+from cautio.compiled import GRACE_SECONDS, Floats, seconds_left, share_of
+from cautio.cores import core_count, map_on_cores
+from cautio.decisions.choice import Regret, compare, excess, highest_other, regret_of, tie_groups
+from cautio.decisions.measurements import suggest
+from cautio.decisions.planner import SEARCH_WORK, Entry, Planner, Ranking
+from cautio.errors import InvalidInputError, TimeLimitError
+from cautio.services.answers import (
+    BatchAnswer,
+    BestSequenceAnswer,
+    MeasurementsAnswer,
+    Ranked,
+    RegretAnswer,
+    SearchReport,
+)
+from cautio.services.bounds import evidence
+from cautio.services.context import Context, require_at_most
+from cautio.transitions.sample import Action
+
+_USUAL_TOP = 10
+
+
+@dataclass
+class Choosing:
+    """How to choose. Without `top`, up to horizon 2 every sequence is ranked."""
+
+    horizon: int = 2
+    method: Method = "exact"
+    top: int | None = None
+    upper: bool = False
+    baseline: list[Action] | None = None
+    certificates: bool = True
+    # Search until the deadline, not just for a fixed effort.
+    is_patient: bool = False
+
+
+def best_sequence(
+    context: Context, initial_state: list[float], choosing: Choosing
+) -> BestSequenceAnswer:
+    start = context.state(initial_state, "initial_state")
+    planner = _planner(context, [start], choosing)
+    return _choose(context, planner, start, choosing, context.deadline)
+
+
+def best_sequences(
+    context: Context, initial_states: list[list[float]], choosing: Choosing
+) -> BatchAnswer:
+    """One answer for each initial state, computed on all cores."""
+    count, settings = len(initial_states), context.settings
+    require_at_most(count, settings, "max_batch", "initial_states", "states")
+    starts = [context.state(x, f"initial_states[{i}]") for i, x in enumerate(initial_states)]
+    planner = _planner(context, starts, choosing)
+    ranked = count * _top(planner, choosing)
+    require_at_most(ranked, settings, "max_batch_ranking", "top", "sequences in the whole batch")
+    cores = core_count()
+
+    def answer(i: int) -> BestSequenceAnswer:
+        if seconds_left(context.deadline) < -GRACE_SECONDS:
+            raise TimeLimitError(
+                f"Only about {i} of {count} initial states were answered in time. "
+                "Raise time_limit or split the batch."
+            )
+        # One state may take several times its share, but not starve the rest.
+        deadline = share_of(context.deadline, min(4 * cores / (count - i), 1.0))
+        return _choose(context, planner, starts[i], choosing, deadline)
+
+    return {"results": map_on_cores(answer, range(count))}
+
+
+def next_measurements(
+    context: Context, initial_state: list[float], choosing: Choosing, count: int
+) -> MeasurementsAnswer:
+    start = context.state(initial_state, "initial_state")
+    planner = _planner(context, [start], choosing)
+    ranking = planner.rank(start, 1, share_of(context.deadline, 0.4))
+    chosen = tie_groups(ranking.entries)[0][0]
+    regret = regret_of(planner, start, chosen, share_of(context.deadline, 0.7))
+    return {
+        "measurements": [
+            {
+                "state": pick.state.tolist(),
+                "action": context.sample.actions[pick.action],
+                "step": pick.step,
+                "sequence": context.spelt(pick.sequence),
+                "score": pick.score,
+            }
+            for pick in suggest(planner, start, chosen, regret, count, context.deadline)
+        ],
+        "actions": context.spelt(chosen.actions),
+        "lower_bound": chosen.value,
+        **_regret_answer(context, regret),
+    }
+
+
+def _planner(context: Context, starts: list[Floats], choosing: Choosing) -> Planner:
+    require_at_most(choosing.top or 0, context.settings, "max_ranking", "top", "sequences")
+    if choosing.baseline is not None:
+        context.sample.encode(choosing.baseline, "baseline")
+        if len(choosing.baseline) != choosing.horizon:
+            raise InvalidInputError(
+                f"baseline has {len(choosing.baseline)} actions, but the horizon is "
+                f"{choosing.horizon}.",
+                field="baseline",
+            )
+    furthest = max(starts, key=lambda start: math.hypot(*start.tolist()))
+    return Planner(
+        context.sample,
+        context.open_problem(furthest, choosing.horizon),
+        METHODS.index(choosing.method),
+        is_noisy=context.assumptions.dynamics.tolerance > 0,
+        searches=len(starts),
+        work=math.inf if choosing.is_patient else SEARCH_WORK,
+    )
+
+
+def _top(planner: Planner, choosing: Choosing) -> int:
+    usual = planner.sequences if choosing.horizon <= 2 else _USUAL_TOP
+    return min(choosing.top or usual, planner.sequences)
+
+
+def _choose(
+    context: Context, planner: Planner, start: Floats, choosing: Choosing, deadline: Floats
+) -> BestSequenceAnswer:
+    top, with_upper = _top(planner, choosing), choosing.upper or choosing.baseline is not None
+    ranking = planner.rank(start, top, share_of(deadline, 0.45) if with_upper else deadline)
+    groups = tie_groups(ranking.entries)
+    chosen = groups[0][0]
+    actions = context.spelt(chosen.actions)
+    if choosing.certificates:
+        problem = planner.question(start, chosen.actions, 1.0, deadline)
+        chosen.bound = chosen.bound or bound(problem, planner.method)
+        chosen.value, chosen.status = chosen.bound.value, chosen.bound.status
+    answer: BestSequenceAnswer = {
+        "actions": actions,
+        "lower_bound": chosen.value,
+        "status": STATUSES[chosen.status],
+        "method": choosing.method,
+        "ties": [context.spelt(entry.actions) for entry in groups[0][1:]],
+        "ranking": _ranked(context, groups, top),
+        "search": _search_report(ranking, chosen),
+    }
+    if choosing.certificates and chosen.bound:
+        answer = {**answer, **evidence(context, problem, actions, choosing.method, chosen.bound)}
+    if with_upper:
+        answer = _with_upper_bounds(context, planner, start, choosing, deadline, chosen, answer)
+    return answer
+
+
+def _ranked(context: Context, groups: list[list[Entry]], top: int) -> list[Ranked]:
+    ranked: list[Ranked] = []
+    value = math.inf
+    for group in groups:
+        rank = len(ranked) + 1
+        for entry in group[: top - len(ranked)]:
+            # A tie is put in action order. Reporting the lesser bound keeps the list sorted.
+            value = min(value, entry.value)
+            actions, status = context.spelt(entry.actions), STATUSES[entry.status]
+            ranked.append(
+                {"rank": rank, "actions": actions, "lower_bound": value, "status": status}
+            )
+    return ranked
+
+
+def _search_report(ranking: Ranking, chosen: Entry) -> SearchReport:
+    gap = excess(highest_other(ranking, chosen), chosen.value)
+    # The tie, and the solver's own tolerance on the tied sequence.
+    is_proved = gap <= 2 * max(entry.tolerance for entry in ranking.entries[:2])
+    return {
+        "status": STATUSES[ranking.status],
+        "proved_best": is_proved,
+        "gap": gap if gap < math.inf else None,
+        "sequences_bounded": len(ranking.entries),
+        "prefixes_visited": ranking.prefixes,
+    }
+
+
+def _regret_answer(context: Context, regret: Regret) -> RegretAnswer:
+    return {
+        "regret": regret.value if regret.value < math.inf else None,
+        "proved_optimal": regret.value == 0,
+        "could_be_optimal": [
+            {"actions": context.spelt(entry.actions), "upper_bound": entry.value}
+            for entry in regret.candidates
+        ],
+        "could_be_optimal_complete": regret.is_complete,
+    }
+
+
+def _with_upper_bounds(
+    context: Context,
+    planner: Planner,
+    start: Floats,
+    choosing: Choosing,
+    deadline: Floats,
+    chosen: Entry,
+    answer: BestSequenceAnswer,
+) -> BestSequenceAnswer:
+    def proved(actions: list[Action], sign: float) -> float:
+        codes = context.sample.encode(actions, "actions").tolist()
+        if sign < 0 and (known := deepened.get(tuple(codes))) is not None:
+            return known
+        return sign * bound(planner.question(start, codes, sign, deadline), planner.method).value
+
+    negated = planner.question(start, chosen.actions, -1.0, share_of(deadline, 0.3))
+    found = bound(negated, planner.method)
+    regret = regret_of(planner, start, chosen, share_of(deadline, 0.7))
+    deepened = {tuple(e.actions): e.value for e in regret.uppers.entries if e.bound or not e.status}
+    deepened[tuple(chosen.actions)] = answer["upper_bound"] = -found.value
+    answer = {**answer, **_regret_answer(context, regret)}
+    if choosing.certificates:
+        answer = {**answer, **evidence(context, negated, answer["actions"], choosing.method, found)}
+    if choosing.baseline is not None:
+        low, high = proved(choosing.baseline, 1.0), proved(choosing.baseline, -1.0)
+        answer["baseline"] = {"actions": choosing.baseline, "lower_bound": low, "upper_bound": high}
+    for entry in answer["ranking"]:
+        entry["upper_bound"] = proved(entry["actions"], -1.0)
+        if choosing.baseline is not None:
+            entry["versus_baseline"] = compare(
+                (entry["lower_bound"], entry["upper_bound"]), (low, high)
+            )
+    return answer
