@@ -1,0 +1,121 @@
+"""Ways to ask questions in the tests: in this process, and of a real server."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from os import environ
+from pathlib import Path
+
+import httpx
+import numpy as np
+import orjson
+
+from cautio.api.parsing import parse
+from cautio.api.questions import KINDS, Call
+from cautio.settings import Settings
+from tests.peers import Case
+from tests.systems import paper, transitions, wave
+
+ROOT = Path(__file__).parent.parent
+METHODS = ["cgrl", "trust-region", "lagrangian", "exact"]
+REFERENCE = [
+    json.loads(line)
+    for line in (ROOT / "tests/data/reference_bounds.jsonl").read_text().splitlines()
+]
+
+
+def ask(path, request, **changes):
+    """The API's own parsing and answering, without the network."""
+    kind = KINDS[path]
+    answer = kind.ask(
+        parse(kind.request, json.dumps(request | changes).encode()), Call.now(Settings())
+    )
+    return orjson.loads(orjson.dumps(answer))
+
+
+def without(request, *fields):
+    return {name: value for name, value in request.items() if name not in fields}
+
+
+def is_valid(certificate, request):
+    verdict = ask(
+        "certificates/verify", {"transitions": request["transitions"]}, certificate=certificate
+    )
+    return verdict == {"valid": True}
+
+
+def request_of(case):
+    return {
+        "transitions": transitions(case.table, case.labels),
+        "lipschitz": {"dynamics": case.l_f, "reward": case.l_r},
+        "tolerance": {"dynamics": case.noise, "reward": case.noise},
+        "discount": case.discount,
+        "initial_state": np.asarray(case.start).tolist(),
+        "actions": list(case.actions),
+    }
+
+
+def case_on(system, rng, rows, actions, discount=1.0, noise=0.0):
+    table, labels = system.log(rng, rows, noise)
+    start = rng.random(system.dimension)
+    return Case(table, labels, system.l_f, system.l_r, start, list(actions), discount, noise)
+
+
+def random_case(seed, horizon=None, noise=None):
+    """A random system and a question about it. Many are degenerate on purpose."""
+    rng = np.random.default_rng(seed)
+    d, rows = int(rng.choice([1, 2, 2, 3, 5])), int(rng.choice([1, 2, 8, 40, 150]))
+    system = wave(
+        rng, d, l_f=float(rng.choice([0, 0.4, 0.9, 1.3])), room=float(rng.choice([1, 1.3]))
+    )
+    if seed % 5 == 0:
+        system = paper(d)
+    elif seed % 7 == 0:
+        system.reward, system.l_r = lambda x, u: np.full(len(x), 1.5 + u), 0.0
+    actions = rng.integers(0, 2, horizon or rng.choice([1, 2, 2, 3, 6])).tolist()
+    noise = float(rng.choice([0, 0, 0.02])) if noise is None else noise
+    case = case_on(system, rng, rows, actions, float(rng.choice([1, 1, 0.8])), noise)
+    if seed % 3 == 0:
+        case.table, case.labels = np.tile(case.table, (3, 1)), np.tile(case.labels, 3)
+    if seed % 4 == 0:
+        case.start = case.table[case.labels == actions[0]][0, :d]
+    return system, case
+
+
+@contextmanager
+def running_server(command=(sys.executable, "-m", "cautio"), cwd=None, **settings):
+    """`cautio serve` on a free loopback port, with settings as environment variables."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    variables = {f"CAUTIO_{name.upper()}": str(value) for name, value in settings.items()}
+    with (
+        subprocess.Popen(
+            [*command, "serve", "--port", str(port)],
+            env=environ | variables,
+            cwd=cwd,
+            stdout=subprocess.DEVNULL,
+        ) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client,
+    ):
+        try:
+            _wait_for_health(client, process)
+            client.process = process
+            yield client
+        finally:
+            process.terminate()
+
+
+def _wait_for_health(client, process):
+    for _ in range(6000):
+        assert process.poll() is None, "the server stopped"
+        try:
+            client.get("/health").raise_for_status()
+        except httpx.TransportError:
+            time.sleep(0.1)
+        else:
+            return
+    raise AssertionError("the server did not start")
