@@ -68,6 +68,11 @@ def share_of(deadline: Floats, share: float) -> Floats:
     return np.array([deadline[0] - (1 - share) * max(seconds_left(deadline), 0.0), deadline[1]])
 
 
+def without_grace(deadline: Floats) -> Floats:
+    """For work that the answer can do without."""
+    return deadline[:1].repeat(2)
+
+
 def seconds_left(deadline: Floats) -> float:
     return float(deadline[0]) - time.clock_gettime(_MONOTONIC)
 

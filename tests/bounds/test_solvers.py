@@ -17,7 +17,9 @@ def test_scs_is_the_second_try_when_the_fast_solver_leaves_a_gap(monkeypatch):
 
     def faltering(problem, method, effort):
         assert method == LAGRANGIAN
-        return prove(problem, TRUST_REGION, effort)._replace(status=REDUCED_ACCURACY)
+        return prove(problem, TRUST_REGION, effort)._replace(
+            status=REDUCED_ACCURACY, is_settled=False
+        )
 
     monkeypatch.setattr(methods, "prove", faltering)
     answer = ask("bounds/lagrangian", REQUEST)

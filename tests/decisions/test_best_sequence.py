@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import METHODS, ask, case_on, is_valid, random_case, request_of, without
-from tests.systems import wave
+from tests.systems import paper, wave
 
 
 def question(case, **more):
@@ -126,3 +126,11 @@ def test_a_batch_equals_its_single_questions(horizon):
         assert bare["lower_bound"] == certified["lower_bound"] == alone["lower_bound"]
         assert "certificate" not in bare
         assert is_valid(certified["certificate"], request)
+
+
+@pytest.mark.parametrize("method", ["cgrl", "exact"])
+def test_slow_tables_and_seeds_leave_time_for_an_answer(method):
+    case = case_on(paper(3), np.random.default_rng(0), 1500, [0] * 30)
+    answer = ask("best-sequence", question(case), method=method, top=500, time_limit=2)
+    assert answer["lower_bound"] <= paper(3).true_return(case.start, answer["actions"])
+    assert is_valid(answer["certificate"], request_of(case))

@@ -35,7 +35,7 @@ def sensitivities(problem: Problem) -> Floats:
 def cgrl(problem: Problem) -> Chain:
     """Viterbi's recursion. The tolerances cost every chain the same, so it leaves them out."""
     horizon, slopes = len(problem.actions), sensitivities(problem)
-    frontier, balls, earlier, count = first_frontier(), first_ball(), 0, 1
+    frontier, balls, earlier, count, work = first_frontier(), first_ball(), 0, 1, 0.0
     for t in range(horizon):
         cones = cones_at(problem, frontier, slopes[t])
         step = Step(1.0, problem.discount**t, 0.0, slopes[t + 1])
@@ -43,11 +43,11 @@ def cgrl(problem: Problem) -> Chain:
         if len(frontier.rows) == 0:
             return unfinished_chain()
         balls = add_balls(balls, earlier, count, frontier, t + 1)
-        earlier, count = count, count + len(frontier.rows)
+        earlier, count, work = count, count + len(frontier.rows), work + frontier.work
 
     picks = np.empty((horizon, 3), np.int64)
     ball = earlier + frontier.best
     for t in range(horizon - 1, -1, -1):
         picks[t, REWARD_ROW], ball = balls[ball, ROW], balls[ball, PARENT]
         picks[t, REWARD_BALL], picks[t, ENCLOSURE] = ball, ball
-    return settle(problem, balls[:count], picks)
+    return settle(problem, balls[:count], picks, work)

@@ -32,6 +32,7 @@ class Chain(NamedTuple):
     shares: Floats  # each step's part of the value
     doubt: float  # Σ γ^t·L_ρ·(radius of the smallest ball); it changes with units as bounds do
     tolerance: float  # differences in return below this are not worth a solver's time
+    work: float
 
 
 @routine
@@ -68,11 +69,13 @@ def _reach(problem: Problem, centre_row: int, radius: float, row: int) -> float:
 
 @routine
 def unfinished_chain() -> Chain:
-    return Chain(-math.inf, first_ball()[:1], np.zeros(1), first_ball()[:0], np.zeros(0), 0.0, 0.0)
+    return Chain(
+        -math.inf, first_ball()[:1], np.zeros(1), first_ball()[:0], np.zeros(0), 0.0, 0.0, 0.0
+    )
 
 
 @routine
-def settle(problem: Problem, candidates: Ints, picks: Ints) -> Chain:
+def settle(problem: Problem, candidates: Ints, picks: Ints, work: float) -> Chain:
     """Keep the balls that the picks rest on, and evaluate the proof, rounding outwards."""
     horizon = len(picks)
     position = np.zeros(len(candidates), np.int64)
@@ -110,4 +113,6 @@ def settle(problem: Problem, candidates: Ints, picks: Ints) -> Chain:
         weight *= problem.discount
     value -= (2 * horizon + 8) * ROUNDOFF * magnitude + TINY
     rounding = 1e-13 * (horizon + len(problem.start)) * magnitude + 4 * TINY
-    return Chain(value, balls, radii, picks, shares, doubt, _RELATIVE_TOLERANCE * doubt + rounding)
+    return Chain(
+        value, balls, radii, picks, shares, doubt, _RELATIVE_TOLERANCE * doubt + rounding, work
+    )

@@ -40,6 +40,7 @@ class Frontier(NamedTuple):
     parents: Ints  # the cone of the step before from which each is best reached
     costs: Floats
     best: int
+    work: float
 
 
 @routine
@@ -75,7 +76,7 @@ def cones_at(problem: Problem, frontier: Frontier, slope: float) -> Cones:
 def first_frontier() -> Frontier:
     rows = np.zeros(1, np.int64)
     rows[0] = -1
-    return Frontier(rows, rows, np.zeros(1), 0)
+    return Frontier(rows, rows, np.zeros(1), 0, 0.0)
 
 
 @inner
@@ -146,7 +147,7 @@ def advance(problem: Problem, root: int, cones: Cones, step: Step) -> Frontier:
     while depth > 0:
         depth, visits = depth - 1, visits + 1
         if visits % 256 == 0 and overdue(problem.deadline):
-            return _undominated(problem, links[:0], costs, best_row, best_cost, step)
+            return _undominated(problem, links[:0], costs, best_row, best_cost, step, 0.0)
         node = stack[depth]
         leader = table[best_row, d : 2 * d]
         useless = best_cost + step.slope * math.sqrt(squared_reach(leader, leader, boxes, node, d))
@@ -167,7 +168,8 @@ def advance(problem: Problem, root: int, cones: Cones, step: Step) -> Frontier:
         count, best_row, best_cost = _cost_leaf(
             problem, node, cones, apex, core_cost, step, links, costs, count, best_row, best_cost
         )
-    return _undominated(problem, links[:count], costs, best_row, best_cost, step)
+    work = 1500.0 + visits * 50.0 * (4 + d) * len(cones.costs) ** 0.25
+    return _undominated(problem, links[:count], costs, best_row, best_cost, step, work)
 
 
 @inline
@@ -224,7 +226,13 @@ def _cost_leaf(
 
 @routine
 def _undominated(
-    problem: Problem, links: Ints, costs: Floats, best_row: int, best_cost: float, step: Step
+    problem: Problem,
+    links: Ints,
+    costs: Floats,
+    best_row: int,
+    best_cost: float,
+    step: Step,
+    work: float,
 ) -> Frontier:
     table, d = problem.tree.table, len(problem.start)
     rows, parents = np.empty(len(links), np.int64), np.empty(len(links), np.int64)
@@ -239,4 +247,4 @@ def _undominated(
             continue
         rows[count], parents[count], kept[count] = row, links[j, 1], costs[j, 0] + step.shift
         count += 1
-    return Frontier(rows[:count], parents[:count], kept[:count], best)
+    return Frontier(rows[:count], parents[:count], kept[:count], best, work)

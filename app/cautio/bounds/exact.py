@@ -45,7 +45,7 @@ _RUNNING = -1
 class Effort(NamedTuple):
     """When to stop short of closing the bracket."""
 
-    work: float  # counted by the solver, not timed, so that answers repeat
+    work: float  # counted by the solver, not timed, so that answers repeat; < 0 for the root alone
     cuts: int  # in all leaves together, which sets the size of the certificate
     gap: float  # a bracket this narrow counts as closed
     floor: float  # the caller has no use for a sequence whose witness is below this
@@ -70,7 +70,11 @@ def branch_and_bound(problem: Problem, first: Bound, root: Relaxed, effort: Effo
             status = SOLVED
         elif expired(problem.deadline):
             status = TIME_LIMIT
-        elif witness.value < effort.floor or (work >= effort.work and next_descent > 1):
+        elif (
+            witness.value < effort.floor
+            or (work >= effort.work and next_descent > 1)
+            or effort.work < 0
+        ):
             status = EFFORT_LIMIT
         elif cited >= effort.cuts:
             status = SIZE_LIMIT
@@ -111,7 +115,7 @@ def branch_and_bound(problem: Problem, first: Bound, root: Relaxed, effort: Effo
     if value <= first.value:
         value, tree = first.value, first.tree
     limit = min(max(witness.value, value), chain.value + 2.0 * chain.doubt + chain.tolerance)
-    return Bound(value, limit, status, chain, tree, witness, work)
+    return Bound(value, limit, status, chain, tree, witness, work, first.is_settled)
 
 
 @routine

@@ -12,8 +12,8 @@ from cautio.bounds.result import STOP_CUT, VALUE, Bound, ProofTree, no_tree, no_
 from cautio.compiled import Floats, expired
 from cautio.jit import kernel
 
-# Horizon × (dimension + 2)² at which the solver's matrices reach a few hundred megabytes.
-_LARGEST_PROGRAM = 1_500_000
+# Horizon × (dimension + 2)² at which one step of the solver takes a noticeable part of a second.
+_LARGEST_PROGRAM = 350_000
 
 
 @kernel
@@ -42,4 +42,4 @@ def lagrangian(problem: Problem, chain: Chain, box: Floats, root: Relaxed) -> Bo
         status = SOLVED
     else:
         status = TIME_LIMIT if expired(problem.deadline) else REDUCED_ACCURACY
-    return Bound(value, limit, status, chain, tree, no_witness(), root.work)
+    return Bound(value, limit, status, chain, tree, no_witness(), root.work, status == SOLVED)

@@ -8,14 +8,15 @@ from cautio.bounds.problem import (
     CONTRADICTION,
     LAGRANGIAN,
     NO_ANSWER,
-    REDUCED_ACCURACY,
+    SOLVED,
     TRUST_REGION,
     Problem,
 )
 from cautio.bounds.prove import prove
 from cautio.bounds.result import Bound
-from cautio.bounds.scs import solve_with_scs
-from cautio.errors import ContradictionError, TimeLimitError
+from cautio.bounds.scs import LARGEST_FOR_SCS, fits_scs, solve_with_scs
+from cautio.compiled import seconds_left
+from cautio.errors import ContradictionError, TimeLimitError, TooLargeError
 
 Solver = Literal["auto", "scs"]
 
@@ -27,25 +28,33 @@ def bound(
     problem: Problem, method: int, effort: Effort = ORDINARY_EFFORT, solver: Solver = "auto"
 ) -> Bound:
     if solver == "scs":
+        if not fits_scs(problem):
+            raise TooLargeError(
+                f"SCS takes horizon × (dimension + 2)² up to {LARGEST_FOR_SCS}. Use auto.",
+                field="solver",
+                limit=LARGEST_FOR_SCS,
+            )
         found = prove(problem, TRUST_REGION, effort)
         found = solve_with_scs(problem, found) or prove(problem, LAGRANGIAN, effort)
     else:
-        found = second_try(problem, method, prove(problem, method, effort))
+        found = _second_try(problem, method, prove(problem, method, effort))
     raise_failure(found.status)
     return found
 
 
-def second_try(problem: Problem, method: int, first: Bound) -> Bound:
+def _second_try(problem: Problem, method: int, first: Bound) -> Bound:
     """Give SCS a Lagrangian that the fast solver left short, and keep the better proof."""
-    if method != LAGRANGIAN or first.status != REDUCED_ACCURACY:
+    if first.is_settled or first.status in (SOLVED, CONTRADICTION):
         return first
-    second = solve_with_scs(problem, first)
-    if second is None:
-        return first
-    if second.status == CONTRADICTION or second.value >= first.value:
-        return second
-    # A lower value that is solved to tolerance shows that the first one is, too.
-    return first._replace(status=second.status, limit=max(second.limit, first.value))
+    has_room = fits_scs(problem) and seconds_left(problem.deadline) > 0
+    second = solve_with_scs(problem, first) if has_room else None
+    if second is None or second.status == CONTRADICTION:
+        return second or first
+    best = second if second.value > first.value else first
+    if method == LAGRANGIAN:
+        # A value that is solved to tolerance shows that any higher one is, too.
+        return best._replace(status=second.status, limit=max(second.limit, best.value))
+    return first._replace(value=best.value, tree=best.tree)
 
 
 def raise_failure(status: int) -> None:

@@ -70,6 +70,12 @@ def varied(problem: Problem, actions: Ints, sign: float) -> Problem:
     return Problem(tree, roots, constants, discount, sign, start, actions, deadline)
 
 
+@routine
+def hurried(problem: Problem, deadline: Floats) -> Problem:
+    tree, roots, constants, discount, sign, start, actions, _ = problem
+    return Problem(tree, roots, constants, discount, sign, start, actions, deadline)
+
+
 @inline
 def reward_of(problem: Problem, row: int) -> float:
     return float(problem.sign * problem.tree.table[row, -1])

@@ -14,14 +14,15 @@ from cautio.bounds.problem import (
     NO_ANSWER,
     SIZE_LIMIT,
     SOLVED,
+    TIME_LIMIT,
     Problem,
 )
 from cautio.bounds.relaxation import Goal, no_pull, relax
 from cautio.bounds.result import Bound, no_tree, no_witness
-from cautio.bounds.scan import scan_work
 from cautio.bounds.trust_region import trust_region
 from cautio.bounds.witness import realise
 from cautio.bounds.working_set import first_rules
+from cautio.compiled import expired
 from cautio.jit import kernel
 
 
@@ -30,7 +31,8 @@ def prove(problem: Problem, method: int, effort: Effort) -> Bound:
     """Each method starts from the one before it, and is never below it."""
     chain = cgrl(problem) if method == CGRL else trust_region(problem)
     box = root_box(problem, chain)
-    if method >= LAGRANGIAN and needs_solver(chain) and fits_solver(problem):
+    can_solve = fits_solver(problem) and not expired(problem.deadline)
+    if method >= LAGRANGIAN and needs_solver(chain) and can_solve:
         goal = Goal(chain.tolerance, math.inf, False)
         root = relax(problem, box, first_rules(problem, chain), goal, no_pull())
         bound = lagrangian(problem, chain, box, root)
@@ -38,13 +40,13 @@ def prove(problem: Problem, method: int, effort: Effort) -> Bound:
             return branch_and_bound(problem, bound, root, effort)
         return bound
 
-    status, limit, witness = SOLVED, chain.value, no_witness()
-    work = 4.0 * len(box) * scan_work(problem)
+    status, limit, witness, work = SOLVED, chain.value, no_witness(), 0.0
     if chain.value == -math.inf:
         status = NO_ANSWER
     elif method >= LAGRANGIAN:
-        status, limit = (SIZE_LIMIT if needs_solver(chain) else SOLVED), limit + 2.0 * chain.doubt
+        limit += 2.0 * chain.doubt
+        if needs_solver(chain):
+            status = TIME_LIMIT if fits_solver(problem) else SIZE_LIMIT
         if method == EXACT:
-            witness, spent = realise(problem, centres_of(box))
-            work += spent
-    return Bound(chain.value, limit, status, chain, no_tree(box), witness, work)
+            witness, work = realise(problem, centres_of(box))
+    return Bound(chain.value, limit, status, chain, no_tree(box), witness, work, True)

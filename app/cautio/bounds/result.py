@@ -41,7 +41,8 @@ class Bound(NamedTuple):
     chain: Chain
     tree: ProofTree
     witness: Witness
-    work: float
+    work: float  # beyond that of the chain
+    is_settled: bool  # False if another solver might do better on the Lagrangian
 
 
 @routine

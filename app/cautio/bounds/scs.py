@@ -17,6 +17,8 @@ from cautio.compiled import seconds_left
 
 # Beyond this distance, in units of a box, √S is linear to within the solver's accuracy.
 _FAR = 1e5
+# Horizon × (dimension + 2)². CVXPY cannot be interrupted while it builds a program.
+LARGEST_FOR_SCS = 20_000
 
 # The certificate, not the solver, decides how accurate a solution is.
 warnings.filterwarnings("ignore", "Solution may be inaccurate")
@@ -25,6 +27,10 @@ warnings.filterwarnings("ignore", "Solution may be inaccurate")
 def solve_with_scs(problem: Problem, known: Bound) -> Bound | None:
     """The Lagrangian bound from a trust-region chain, or None if no program needs solving."""
     return _solve(problem, known, _minimise)
+
+
+def fits_scs(problem: Problem) -> bool:
+    return len(problem.actions) * (len(problem.start) + 2) ** 2 <= LARGEST_FOR_SCS
 
 
 def compile_rounds(problem: Problem, known: Bound) -> None:

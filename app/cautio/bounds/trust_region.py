@@ -35,12 +35,13 @@ def _best_reward(problem: Problem, action: int, balls: Cones) -> Frontier:
 def trust_region(problem: Problem) -> Chain:
     horizon = len(problem.actions)
     picks = np.empty((horizon, 3), np.int64)
-    frontier, balls, earlier, count = first_frontier(), first_ball(), 0, 1
+    frontier, balls, earlier, count, work = first_frontier(), first_ball(), 0, 1, 0.0
     for t in range(horizon):
         cones = cones_at(problem, frontier, 1.0)
         reward = _best_reward(problem, problem.actions[t], cones)
         if len(reward.rows) == 0:
             return unfinished_chain()
+        work += reward.work
         picks[t, REWARD_ROW] = reward.rows[reward.best]
         picks[t, REWARD_BALL] = earlier + reward.parents[reward.best]
         picks[t, ENCLOSURE] = earlier + frontier.best
@@ -49,5 +50,5 @@ def trust_region(problem: Problem) -> Chain:
             if len(frontier.rows) == 0:
                 return unfinished_chain()
             balls = add_balls(balls, earlier, count, frontier, t + 1)
-            earlier, count = count, count + len(frontier.rows)
-    return settle(problem, balls[:count], picks)
+            earlier, count, work = count, count + len(frontier.rows), work + frontier.work
+    return settle(problem, balls[:count], picks, work)

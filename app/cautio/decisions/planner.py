@@ -20,7 +20,7 @@ from cautio.bounds.problem import (
     Problem,
 )
 from cautio.bounds.result import Bound
-from cautio.compiled import ROUNDOFF, TINY, Floats, seconds_left, share_of
+from cautio.compiled import ROUNDOFF, TINY, Floats, seconds_left, share_of, without_grace
 from cautio.decisions.prefixes import Pruning
 from cautio.decisions.search import Search, search
 from cautio.decisions.tails import CAUTIOUS, HOPEFUL, no_tails, tabulate
@@ -33,6 +33,9 @@ _TABLE_WORK = 4e8
 _SEQUENCE_WORK = 2e4
 # Each sequence first gets a short look, and the contenders then the ordinary effort.
 _FIRST_LOOK = ORDINARY_EFFORT._replace(work=2e6)
+# On longer sequences a short look closes nothing, and is better spent on more of them.
+_SHORT_HORIZON = 4
+_GLANCE = ORDINARY_EFFORT._replace(work=-1.0)
 
 _FEW_SEQUENCES = 64
 _LARGEST_TABLE = 100_000_000
@@ -98,7 +101,9 @@ class Planner:
         return float(rows * actions * (len(self.problem.actions) - 1) * query)
 
     def _tabulate(self, stride: int) -> None:
-        problem = self.problem._replace(deadline=share_of(self.problem.deadline, 0.5)[[0, 0]])
+        problem = self.problem._replace(
+            deadline=without_grace(share_of(self.problem.deadline, 0.4))
+        )
         thin = self.sample if stride == 1 else self.sample.thinned(stride)
         self._hopeful = tabulate(problem, thin.tree, thin.roots, HOPEFUL)
         if self.sequences > _FEW_SEQUENCES:
@@ -125,7 +130,9 @@ class Planner:
         continues = not (self._is_noisy and self.method == EXACT)
         pruning = Pruning(self._hopeful, margin, self.method if sign > 0 else -1, continues)
         until = share_of(deadline, 0.7)
-        wanted = Search(self.method, sign, top, floor, _FIRST_LOOK, self.work, until)
+        look = _FIRST_LOOK if len(self.problem.actions) <= _SHORT_HORIZON else _GLANCE
+        seeding = without_grace(share_of(deadline, 0.25))
+        wanted = Search(self.method, sign, top, floor, look, self.work, until, seeding)
         problem = self.problem._replace(start=start, deadline=until)
         found = search(problem, wanted, pruning, self._cautious if sign > 0 else self._no_tails)
 
@@ -135,6 +142,8 @@ class Planner:
                 found.sequences.tolist(), found.numbers.tolist(), strict=True
             )
         ]
+        best = max(entries, key=attrgetter("value"))
+        best.bound = found.kept[0]
         ranking = Ranking(entries, found.unexplored, found.status, found.prefixes)
         if len(entries) > 1 and found.status == NO_ANSWER:
             ranking = Ranking(entries[:-1], math.inf, TIME_LIMIT, found.prefixes)
@@ -155,7 +164,7 @@ class Planner:
             last = entries[top - 1].value if len(entries) >= top else -math.inf
             if entry.limit >= max(floor, last - entry.tolerance):
                 found = bound(self.question(start, entry.actions, sign, deadline), self.method)
-                work += found.work
+                work += found.work + found.chain.work
                 if found.value >= sign * entry.value:
                     entry.value, entry.status, entry.bound = sign * found.value, found.status, found
                     entry.limit = min(entry.limit, found.limit) if sign > 0 else entry.value

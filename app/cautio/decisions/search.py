@@ -15,9 +15,11 @@ from cautio.bounds.problem import (
     SOLVED,
     TIME_LIMIT,
     Problem,
+    hurried,
     varied,
 )
 from cautio.bounds.prove import prove
+from cautio.bounds.result import Bound
 from cautio.compiled import Floats, Ints, copy_into, expired, with_room
 from cautio.decisions.prefixes import (
     DEPTH,
@@ -50,6 +52,7 @@ class Search(NamedTuple):
     effort: Effort  # for each sequence
     work: float  # for the whole search
     until: Floats  # a deadline for the search alone
+    seeding: Floats  # and an earlier one for its starting points
 
 
 class Found(NamedTuple):
@@ -58,6 +61,7 @@ class Found(NamedTuple):
     unexplored: float  # no other sequence's bound is above this
     status: int
     prefixes: int
+    kept: list[Bound]  # the first with the highest value, so that it need not be proved again
 
 
 class _Board(NamedTuple):
@@ -79,11 +83,11 @@ def search(problem: Problem, wanted: Search, pruning: Pruning, viterbi: Tails) -
     problem = varied(problem, np.zeros(horizon, np.int64), 1.0)
     is_viterbi = wanted.method == CGRL and wanted.sign > 0 and len(viterbi.costs) > 0
     seeds = wanted.top + _MOST_TIES if is_viterbi else min(wanted.top, _MOST_SEEDS)
-    seeded = best_chains(problem, viterbi, seeds)
+    seeded = best_chains(hurried(problem, wanted.seeding), viterbi, seeds)
     board = _Board(np.empty((8, horizon), np.int64), np.empty((8, 4)), 0, -math.inf, 0, 0.0, 0.0)
-    leaders = [math.inf]
+    leaders, kept = [math.inf], [prove(problem, CGRL, wanted.effort) for _ in range(0)]
     for j in range(len(seeded)):
-        board = _enter(problem, wanted, board, leaders, seeded[j])
+        board = _enter(problem, wanted, board, leaders, kept, seeded[j])
         status = _stop(wanted, board)
         if status != SOLVED and (status != EFFORT_LIMIT or not is_viterbi):
             break
@@ -94,7 +98,7 @@ def search(problem: Problem, wanted: Search, pruning: Pruning, viterbi: Tails) -
         status = _stop(wanted, board)
         if status < CONTRADICTION:
             status = SOLVED if is_whole else TIME_LIMIT
-        return _found(board, unexplored, status, 0)
+        return _found(board, unexplored, status, 0, kept)
 
     prefixes, size, limits = empty_prefix(problem), 1, np.empty(actions)
     waiting, pruned, status = [(-math.inf, 0)], -math.inf, _stop(wanted, board)
@@ -119,14 +123,14 @@ def search(problem: Problem, wanted: Search, pruning: Pruning, viterbi: Tails) -
         if prefixes.links[node, DEPTH] < horizon or limit < _to_beat(wanted, board):
             pruned = max(pruned, limit)
         elif not _is_among(seeded, problem.actions):
-            board = _enter(problem, wanted, board, leaders, problem.actions)
+            board = _enter(problem, wanted, board, leaders, kept, problem.actions)
         status = _stop(wanted, board)
         if status == SOLVED and size * prefixes.rivals.shape[1] > _MOST_NUMBERS:
             status = SIZE_LIMIT
     unexplored = max(pruned, -waiting[0][0]) if len(waiting) > 0 else pruned
     if status < CONTRADICTION and unexplored < _to_beat(wanted, board):
         status = SOLVED
-    return _found(board, unexplored, status, size - 1)
+    return _found(board, unexplored, status, size - 1, kept)
 
 
 @routine
@@ -136,9 +140,11 @@ def _charged(board: _Board, work: float) -> _Board:
 
 
 @routine
-def _found(board: _Board, unexplored: float, status: int, prefixes: int) -> Found:
+def _found(
+    board: _Board, unexplored: float, status: int, prefixes: int, kept: list[Bound]
+) -> Found:
     size = board.size
-    return Found(board.sequences[:size], board.numbers[:size], unexplored, status, prefixes)
+    return Found(board.sequences[:size], board.numbers[:size], unexplored, status, prefixes, kept)
 
 
 @inner
@@ -157,7 +163,11 @@ def _stop(wanted: Search, board: _Board) -> int:
         return int(board.numbers[board.size - 1, STATUS])
     if expired(wanted.until):
         return TIME_LIMIT
-    return EFFORT_LIMIT if board.work >= wanted.work and board.size >= wanted.top else SOLVED
+    # A ranking that is not yet full may take more work, and one of all pairs whatever it needs.
+    is_filling = board.size < wanted.top
+    if is_filling and (board.work < 2.0 * wanted.work or board.sequences.shape[1] <= 2):
+        return SOLVED
+    return EFFORT_LIMIT if board.work >= wanted.work else SOLVED
 
 
 @inner
@@ -173,7 +183,12 @@ def _is_among(sequences: Ints, actions: Ints) -> bool:
 
 @routine
 def _enter(
-    problem: Problem, wanted: Search, board: _Board, leaders: list[float], actions: Ints
+    problem: Problem,
+    wanted: Search,
+    board: _Board,
+    leaders: list[float],
+    kept: list[Bound],
+    actions: Ints,
 ) -> _Board:
     """Bound a sequence. `leaders` is a heap of the `top` best values, and one inf."""
     floor = _to_beat(wanted, board) if wanted.sign > 0 else -math.inf
@@ -185,10 +200,21 @@ def _enter(
     numbers[row, VALUE], numbers[row, LIMIT] = value, bound.limit if wanted.sign > 0 else value
     numbers[row, TOLERANCE], numbers[row, STATUS] = tolerance, bound.status
 
+    if len(kept) == 0 or value > wanted.sign * kept[0].value:
+        kept.clear()
+        kept.append(bound)
     heapq.heappush(leaders, value)
     if len(leaders) > wanted.top + 1:
         heapq.heappop(leaders)
     last = leaders[0] if len(leaders) > wanted.top else -math.inf
     ties = board.ties + (abs(value - last) <= tolerance) if last <= board.last + tolerance else 0
     tolerance = min(tolerance, board.tolerance) if row > 0 else tolerance
-    return _Board(sequences, numbers, row + 1, last, ties, tolerance, board.work + bound.work)
+    return _Board(
+        sequences,
+        numbers,
+        row + 1,
+        last,
+        ties,
+        tolerance,
+        board.work + bound.work + bound.chain.work,
+    )

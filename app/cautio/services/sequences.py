@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from cautio.bounds.methods import bound
-from cautio.bounds.problem import METHODS, STATUSES, Method
+from cautio.bounds.problem import EFFORT_LIMIT, METHODS, STATUSES, Method
 from cautio.compiled import GRACE_SECONDS, Floats, seconds_left, share_of
 from cautio.cores import core_count, map_on_cores
 from cautio.decisions.choice import Regret, compare, excess, highest_other, regret_of, tie_groups
@@ -210,7 +210,9 @@ def _with_upper_bounds(
     negated = planner.question(start, chosen.actions, -1.0, share_of(deadline, 0.3))
     found = bound(negated, planner.method)
     regret = regret_of(planner, start, chosen, share_of(deadline, 0.7))
-    deepened = {tuple(e.actions): e.value for e in regret.uppers.entries if e.bound or not e.status}
+    deepened = {
+        tuple(e.actions): e.value for e in regret.uppers.entries if e.status != EFFORT_LIMIT
+    }
     deepened[tuple(chosen.actions)] = answer["upper_bound"] = -found.value
     answer = {**answer, **_regret_answer(context, regret)}
     if choosing.certificates:
@@ -219,7 +221,10 @@ def _with_upper_bounds(
         low, high = proved(choosing.baseline, 1.0), proved(choosing.baseline, -1.0)
         answer["baseline"] = {"actions": choosing.baseline, "lower_bound": low, "upper_bound": high}
     for entry in answer["ranking"]:
-        entry["upper_bound"] = proved(entry["actions"], -1.0)
+        try:
+            entry["upper_bound"] = proved(entry["actions"], -1.0)
+        except TimeLimitError:
+            break
         if choosing.baseline is not None:
             entry["versus_baseline"] = compare(
                 (entry["lower_bound"], entry["upper_bound"]), (low, high)
