@@ -1,9 +1,15 @@
 import sys
 
-from benchmarks import audit, decisions, horizons, two_step
+from benchmarks import audit, decisions, horizons, two_step, uploads
 from cautio.services.warm_up import warm_up
 
-SUITES = {"two-step": two_step, "audit": audit, "horizons": horizons, "decisions": decisions}
+SUITES = {
+    "two-step": two_step,
+    "audit": audit,
+    "horizons": horizons,
+    "decisions": decisions,
+    "uploads": uploads,
+}
 
 names = sys.argv[1:] or list(SUITES)
 if unknown := set(names) - set(SUITES):

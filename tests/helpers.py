@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from os import environ
@@ -31,7 +32,7 @@ def ask(path, request, **changes):
     """The API's own parsing and answering, without the network."""
     kind = KINDS[path]
     answer = kind.ask(
-        parse(kind.request, json.dumps(request | changes).encode()), Call.now(Settings())
+        parse(kind.request, json.dumps(request | changes).encode()), Call.now(Settings(), None)
     )
     return orjson.loads(orjson.dumps(answer))
 
@@ -91,8 +92,11 @@ def running_server(command=(sys.executable, "-m", "cautio"), cwd=None, **setting
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
+    folder = tempfile.TemporaryDirectory()
+    settings.setdefault("data_dir", folder.name)
     variables = {f"CAUTIO_{name.upper()}": str(value) for name, value in settings.items()}
     with (
+        folder,
         subprocess.Popen(
             [*command, "serve", "--port", str(port)],
             env=environ | variables,

@@ -1,6 +1,7 @@
 """The `cautio` command. Each command imports what it needs, so that `--help` is instant."""
 
 import json
+import tempfile
 from typing import Annotated
 
 import typer
@@ -20,10 +21,13 @@ def serve(
 ) -> None:
     """Start the service."""
     import uvicorn
+    from alembic.util import CommandError
     from pydantic import ValidationError
+    from sqlalchemy.exc import SQLAlchemyError
 
     from cautio.api.app import create_app
     from cautio.settings import Settings
+    from cautio.store.datasets import Store
 
     try:
         settings = Settings()
@@ -31,8 +35,16 @@ def serve(
         for detail in error.errors():
             typer.echo(f"CAUTIO_{str(detail['loc'][0]).upper()}: {detail['msg']}.", err=True)
         raise typer.Exit(2) from None
+    try:
+        store = Store(settings.data_dir, settings.database_url, settings.cache_bytes)
+    except (OSError, SQLAlchemyError, CommandError) as error:
+        cause = getattr(error, "orig", error)
+        typer.echo(f"Cannot open CAUTIO_DATA_DIR or CAUTIO_DATABASE_URL: {cause}", err=True)
+        raise typer.Exit(2) from None
+    # Uploads are spooled beside the data, as the system's temporary folder may be in memory.
+    tempfile.tempdir = str(store.folder)
     typer.echo("Loading the solvers. The first start compiles them, in about a minute.", err=True)
-    uvicorn.run(create_app(settings), host=host, port=port)
+    uvicorn.run(create_app(settings, store), host=host, port=port)
 
 
 @app.command("compile")

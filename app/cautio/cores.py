@@ -13,8 +13,12 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_on_cores(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def map_on_cores(
+    function: Callable[[Item], Result], items: Sequence[Item], is_worth_threads: bool = True
+) -> list[Result]:
     """Like `map`. The first error stops the work and is raised."""
+    if not is_worth_threads:
+        return [function(item) for item in items]
     results: dict[int, Result] = {}
     waiting = iter(range(len(items)))
 

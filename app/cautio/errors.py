@@ -43,3 +43,28 @@ class TooLargeError(CautioError):
 class TimeLimitError(CautioError):
     name = "time-limit"
     title = "The time limit came before any answer"
+
+
+class UnreadableFileError(InvalidInputError):
+    name = "unreadable-file"
+    title = "The file cannot be read as transitions"
+
+
+class EpisodesEndError(InvalidInputError):
+    name = "episodes-end"
+    title = "The data have terminal rows"
+
+
+class NotFoundError(CautioError):
+    name = "not-found"
+    title = "There is no such data set"
+
+
+class StorageError(CautioError):
+    name = "storage-unavailable"
+    title = "The server's storage cannot be used now"
+
+
+class DiskFullError(CautioError):
+    name = "disk-full"
+    title = "The server's disk is full"

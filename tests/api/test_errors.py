@@ -82,6 +82,11 @@ def test_broken_json_is_named(server, body, words):
     assert words in problem_of(server.post("/v1/bounds", content=body), 422)["detail"]
 
 
+def test_an_assumption_given_twice_is_refused(server):
+    twice = json.dumps(GOOD)[:-1] + ', "lipschitz": {"dynamics": 9, "reward": 9}}'
+    assert problem_of(server.post("/v1/bounds", content=twice), 422)["field"] == "lipschitz"
+
+
 def test_json_saved_with_a_byte_order_mark_is_read(server):
     saved = json.dumps(GOOD, indent=2).replace("\n", "\r\n").encode("utf-8-sig")
     assert server.post("/v1/bounds", content=saved).json() == ask("bounds", GOOD)

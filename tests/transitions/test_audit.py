@@ -102,3 +102,24 @@ def test_round_numbers_are_not_taken_for_float32():
         case, table=np.array([[1e6 + 1] * 3, [1e6 + 2.5] * 3]), start=np.array([1e6 + 1])
     )
     assert ask("bounds", request_of(exact))["lower_bound"] == pytest.approx(2e6 + 2, abs=1e-6)
+
+
+def one_step(rows, start, **more):
+    table = np.array(rows, float)
+    case = peers.Case(table, np.zeros(len(table), int), 1.0, 1.0, [start], [0])
+    return ask("bounds", request_of(case), **more)["lower_bound"]
+
+
+def test_large_counts_are_not_taken_for_float32():
+    assert one_step([[5_000_001 + i] * 2 + [i] for i in range(4)], 5_000_002) > 1 - 1e-6
+
+
+def test_a_float32_log_keeps_its_allowance_when_a_float64_row_joins_it():
+    rows = [np.float32([x, x + 0.31416, x]) for x in (0.1, 0.2, 0.7, 0.9)]
+    assert one_step([*rows, [1 / 3, 1 / 3 + 0.31416, 1 / 3]], 0.1) <= 0.1
+
+
+def test_precision_can_be_stated_where_the_digits_do_not_show_it():
+    rows = [[9.090253, 9.404412, 9.21371], [8.677492, 8.991652, 8.800948]]
+    assert one_step(rows, 9.090253, precision="float32") < 9.21371 - 1e-6
+    assert one_step([[0, 0, 0], [123456.78, 0, 0]], 0, precision="float64") > -1e-8

@@ -48,4 +48,5 @@ _CERTIFICATE = {
 def example_request(path: str) -> dict[str, Any]:
     values = {**_FIELDS, "certificate": _CERTIFICATE}
     fields = KINDS[path].request.model_fields
-    return {name: values[name] for name, field in fields.items() if field.is_required()}
+    required = [name for name, field in fields.items() if field.is_required()]
+    return {name: values[name] for name in ["transitions", *required]}

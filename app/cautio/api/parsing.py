@@ -1,23 +1,50 @@
 """Turn a request body into a request, or into an error that names the cause and the place."""
 
+import re
+from collections.abc import AsyncGenerator
 from difflib import get_close_matches
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
+from starlette.requests import ClientDisconnect, Request
 
-from cautio.api.requests import LARGEST_NUMBER, Lipschitz, Transition
+from cautio.api.requests import Columns, Lipschitz, Transition
 from cautio.errors import InvalidInputError
+from cautio.services.context import require_at_most
+from cautio.settings import Settings
+from cautio.transitions.sample import LARGEST_NUMBER
 
 Model = TypeVar("Model", bound=BaseModel)
 
+_PIECE_BYTES = 2**20
+_ASSUMPTIONS = {"lipschitz", "tolerance", "discount"}
 _MOST_ERRORS = 10
 _LONGEST_NAME = 64
 
 
+async def limited_body(
+    request: Request, settings: Settings, limit: str
+) -> AsyncGenerator[bytes, None]:
+    """The body in large pieces. FastAPI's own limit would not answer with a problem document."""
+    require_at_most(int(request.headers.get("content-length", 0)), settings, limit, "body", "bytes")
+    piece, size = bytearray(), 0
+    try:
+        async for chunk in request.stream():
+            size += len(chunk)
+            require_at_most(size, settings, limit, "body", "bytes or more")
+            piece += chunk
+            if len(piece) >= _PIECE_BYTES:
+                yield bytes(piece)
+                piece.clear()
+    except ClientDisconnect:
+        raise InvalidInputError("The connection closed before the body ended.") from None
+    yield bytes(piece)
+
+
 def parse(model: type[Model], body: bytes) -> Model:
     try:
-        return model.model_validate_json(body.decode("utf-8-sig"))
+        return _without_repeats(model.model_validate_json(body.decode("utf-8-sig")), body)
     except UnicodeDecodeError as error:
         raise InvalidInputError(
             f"The body is not UTF-8 at byte {error.start}. Save the JSON as UTF-8."
@@ -30,7 +57,7 @@ def parse(model: type[Model], body: bytes) -> Model:
         {"field": _field(detail), "message": _message(model, detail)}
         for detail in details[:_MOST_ERRORS]
     ]
-    more = f" There are {len(details) - 1} more errors." if len(details) > 1 else ""
+    more = f" Errors in all: {len(details)}." if len(details) > 1 else ""
     place = details[0]["loc"]
     row = {"row": place[1]} if len(place) > 1 and place[0] == "transitions" else {}
     raise InvalidInputError(
@@ -41,6 +68,14 @@ def parse(model: type[Model], body: bytes) -> Model:
     )
 
 
+def _without_repeats(request: Model, body: bytes) -> Model:
+    """Of two equal keys the parser keeps the last, which would ignore an assumption."""
+    for name in request.model_fields_set & _ASSUMPTIONS:
+        if len(re.findall(rb'"%s"\s*:' % name.encode(), body)) > 1:
+            raise InvalidInputError(f"{name} is given twice.", field=name)
+    return request
+
+
 def _field(detail: ErrorDetails) -> str:
     parts = (f"[{p}]" if isinstance(p, int) else f".{p[:_LONGEST_NAME]}" for p in detail["loc"])
     return "".join(parts).removeprefix(".") or "body"
@@ -49,10 +84,14 @@ def _field(detail: ErrorDetails) -> str:
 def _message(model: type[BaseModel], detail: ErrorDetails) -> str:
     kind, place = detail["type"], detail["loc"]
     if kind == "extra_forbidden":
-        known = model.model_fields if len(place) == 1 else Lipschitz.model_fields
+        known = (
+            model if len(place) == 1 else Columns if place[0] == "columns" else Lipschitz
+        ).model_fields
         names = list(Transition.__annotations__ if len(place) == 3 else known)
-        close = get_close_matches(str(place[-1])[:_LONGEST_NAME].lower(), names, 1)
+        close = get_close_matches(str(place[-1])[:_LONGEST_NAME].lower(), names, 1, 0.7)
         return "Unknown field" + (f"; did you mean {close[0]}" if close else "")
     if LARGEST_NUMBER in (abs(v) for v in detail.get("ctx", {}).values() if isinstance(v, float)):
         return f"Numbers must be within ±{LARGEST_NUMBER}; change the units"
-    return detail["msg"].removeprefix("Value error, ")
+    if kind == "float_type":
+        return "Input should be a number, without quotes"
+    return detail["msg"].removeprefix("Value error, ").replace(" after validation", "")

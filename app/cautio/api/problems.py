@@ -1,21 +1,34 @@
 """Errors as RFC 9457 problem documents."""
 
+import logging
 from http import HTTPStatus
 from typing import Any, NotRequired
 
 import orjson
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
-from cautio.errors import CautioError, InvalidInputError, TimeLimitError, TooLargeError
+from cautio.errors import (
+    CautioError,
+    DiskFullError,
+    InvalidInputError,
+    NotFoundError,
+    StorageError,
+    TimeLimitError,
+    TooLargeError,
+)
 from cautio.transitions.sample import Action
 
 MEDIA_TYPE = "application/problem+json"
 STATUS_CODES: dict[type[CautioError], int] = {
     InvalidInputError: 422,
     TooLargeError: 413,
+    NotFoundError: 404,
     TimeLimitError: 503,
+    StorageError: 503,
+    DiskFullError: 507,
 }
 
 
@@ -32,6 +45,7 @@ class Contradiction(TypedDict, total=False):
     rows: list[int]
     smallest_constant: float | None
     smallest_tolerance: float
+    complete: bool
 
 
 class ProblemDocument(Contradiction):
@@ -42,6 +56,9 @@ class ProblemDocument(Contradiction):
     status: int
     detail: str
     row: NotRequired[int]
+    line: NotRequired[int]
+    column: NotRequired[str]
+    episode: NotRequired[str]
     limit: NotRequired[float]
     errors: NotRequired[list[FieldError]]
     contradictions: NotRequired[list[Contradiction]]
@@ -56,6 +73,8 @@ def _document(
 
 def refusal(error: CautioError) -> Response:
     status = next(code for kind, code in STATUS_CODES.items() if isinstance(error, kind))
+    if error.__cause__ is not None:
+        logging.getLogger("uvicorn.error").error(error.title, exc_info=error.__cause__)
     headers = {"Retry-After": "1"} if status == 503 else None
     return _document(status, error.name, error.title, error.detail, headers, **error.facts)
 
@@ -64,6 +83,11 @@ def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(CautioError)
     async def refused(_: Request, error: CautioError) -> Response:
         return refusal(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
+        field, message = error.errors()[0]["loc"][-1], error.errors()[0]["msg"]
+        return refusal(InvalidInputError(f"{field}: {message}.", field=field))
 
     @app.exception_handler(HTTPException)
     async def misdirected(_: Request, error: HTTPException) -> Response:

@@ -16,8 +16,10 @@ from cautio.services.bounds import bound_sequence, compare_sequences, full_effor
 from cautio.services.certificates import verify_certificate
 from cautio.services.context import Context, require_at_most
 from cautio.services.coverage import sample_dispersion
+from cautio.services.datasets import Diagnostics, diagnose_dataset, diagnostics
 from cautio.services.sequences import Choosing, best_sequence, best_sequences, next_measurements
 from cautio.settings import Settings
+from cautio.store.datasets import Store
 from cautio.transitions.sample import Assumptions, Rule, Sample
 
 
@@ -26,11 +28,12 @@ class Call:
     """One request's surroundings. Its time counts from `started`, a deadline of zero length."""
 
     settings: Settings
+    store: Store
     started: Floats
 
     @classmethod
-    def now(cls, settings: Settings) -> "Call":
-        return cls(settings, deadline_in(0.0))
+    def now(cls, settings: Settings, store: Store) -> "Call":
+        return cls(settings, store, deadline_in(0.0))
 
     def deadline(self, request: requests.DataRequest) -> Floats:
         require_at_most(
@@ -40,6 +43,14 @@ class Call:
 
     def sample(self, request: requests.DataRequest) -> Sample:
         rows = request.transitions
+        if request.dataset is not None and rows is None:
+            if request.precision is not None:
+                raise InvalidInputError(
+                    "A data set's precision is set when it is uploaded.", field="precision"
+                )
+            return self.store.sample(request.dataset)
+        if request.dataset is not None or rows is None:
+            raise InvalidInputError("Give either transitions or dataset.", field="transitions")
         d = len(rows[0]["state"])
         require_at_most(d, self.settings, "max_dimensions", "transitions[0].state", "coordinates")
         numbers: list[float] = []
@@ -52,7 +63,8 @@ class Call:
         actions = [row["action"] for row in rows]
         distinct = len(set(actions))
         require_at_most(distinct, self.settings, "max_actions", "transitions", "distinct actions")
-        return Sample.from_rows(np.array(numbers).reshape(len(rows), -1), actions)
+        bits = int(request.precision.removeprefix("float")) if request.precision else None
+        return Sample.from_rows(np.array(numbers).reshape(len(rows), -1), actions, bits)
 
     def context(self, request: requests.Question) -> Context:
         deadline, lipschitz, tolerance = (
@@ -120,6 +132,13 @@ def _measurements(request: requests.MeasurementsRequest, call: Call) -> Any:
 def _dispersion(request: requests.DispersionRequest, call: Call) -> Any:
     box = request.box
     return sample_dispersion(call.context(request), box.low, box.high, request.horizon)
+
+
+def _diagnostics(request: requests.DataRequest, call: Call) -> Any:
+    sample, deadline = call.sample(request), call.deadline(request)
+    if request.dataset is None:
+        return diagnostics(sample, sample, deadline)
+    return diagnose_dataset(call.store, request.dataset, deadline)
 
 
 def _verify(request: requests.VerifyRequest, call: Call) -> Any:
@@ -195,6 +214,12 @@ KINDS = {
         requests.DispersionRequest,
         answers.DispersionAnswer,
         _dispersion,
+    ),
+    "diagnostics": Kind(
+        "The smallest constants that the data allow, and signs of jumps and noise",
+        requests.DataRequest,
+        Diagnostics,
+        _diagnostics,
     ),
     "certificates/verify": Kind(
         "Check a certificate exactly, against the data",

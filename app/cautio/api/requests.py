@@ -1,7 +1,6 @@
 """The shapes of requests. Unknown fields are refused, so that no assumption is ever ignored."""
 
-import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -16,23 +15,15 @@ from typing_extensions import TypedDict
 from cautio.bounds.certificate import Certificate
 from cautio.bounds.methods import Solver
 from cautio.bounds.problem import Method
+from cautio.transitions.sample import ACTION_RULE, LARGEST_NUMBER, is_action
 
-# Products of a few such numbers, squared, are still finite.
-LARGEST_NUMBER = 1e50
-_LONGEST_ACTION = 256
 _STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-def _action(value: Any) -> str | int | float:
-    if type(value) is str and len(value) <= _LONGEST_ACTION:
-        return value
-    # Beyond 2⁵³, a client in another language could not tell neighbouring whole numbers apart.
-    if type(value) in (int, float) and abs(value) <= 2**53 and not math.isnan(value):
-        number: int | float = value
-        return number
-    raise ValueError(
-        f"an action is a string of at most {_LONGEST_ACTION} characters or a number within ±2^53"
-    )
+def _action(value: Any) -> Any:
+    if not is_action(value):
+        raise ValueError(ACTION_RULE)
+    return value
 
 
 Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
@@ -75,7 +66,13 @@ class Tolerance(Request):
 
 
 class DataRequest(Request):
-    transitions: Annotated[list[Transition], Field(min_length=1, fail_fast=True)]
+    """Give either `transitions` or `dataset`."""
+
+    transitions: Annotated[list[Transition], Field(min_length=1, fail_fast=True)] | None = None
+    dataset: str | None = None
+    """The id of an uploaded data set."""
+    precision: Literal["float32", "float64"] | None = None
+    """The type in which `transitions` were logged. By default it is told from their digits."""
     time_limit: Annotated[float, Field(gt=0, le=LARGEST_NUMBER)] | None = None
     """In seconds. When it is reached, the answer is the best one proved so far."""
 
@@ -154,3 +151,30 @@ class Box(Request):
 class DispersionRequest(Question):
     box: Box
     horizon: Count = 2
+
+
+Names = str | Annotated[list[str], Field(max_length=2048)]
+
+
+class Columns(Request):
+    """Columns by name. A role that is left out is found by its usual names; [] means none."""
+
+    state: Names | None = None
+    next_state: Names | None = None
+    action: str | None = None
+    reward: str | None = None
+    terminal: Names | None = None
+    timeout: Names | None = None
+    episode: Names | None = None
+    step: Names | None = None
+    ignore: Names | None = None
+
+
+class UploadOptions(Request):
+    columns: Columns = Columns()
+    float32: bool = False
+    """The numbers were float32 before they were saved, though the file may not show it."""
+    lags: Annotated[int, Field(ge=0, le=10**6)] = 0
+    """How many earlier measurements join the state."""
+    action_lags: Annotated[int, Field(ge=0, le=10**6)] = 0
+    """How many earlier actions join the state."""

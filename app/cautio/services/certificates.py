@@ -8,6 +8,7 @@ from cautio import checker
 from cautio.compiled import GRACE_SECONDS, Floats, seconds_left
 from cautio.errors import ContradictionError, TimeLimitError
 from cautio.services.answers import VerifyAnswer
+from cautio.services.context import EPISODES_END
 from cautio.transitions.audit import audit
 from cautio.transitions.sample import Assumptions, Rule, Sample
 
@@ -25,6 +26,8 @@ def verify_certificate(sample: Sample, certificate: Any, deadline: Floats) -> Ve
     verdict = checker.verify(certificate, has, tick=tick)
     if verdict.reason is not None:
         return {"valid": False, "reason": verdict.reason}
+    if len(certificate["question"]["actions"]) > 1 and not sample.has_successors:
+        return {"valid": False, "reason": EPISODES_END}
     # A proof cites a few rows. The others can still refute the constants that it rests on.
     for entry in certificate["question"]["assumptions"]:
         rules = (

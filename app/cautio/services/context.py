@@ -6,10 +6,16 @@ import numpy as np
 
 from cautio.bounds.problem import Problem, pose
 from cautio.compiled import Floats
-from cautio.errors import InvalidInputError, TooLargeError
+from cautio.errors import EpisodesEndError, InvalidInputError, TooLargeError
 from cautio.settings import Settings
 from cautio.transitions.audit import audit
 from cautio.transitions.sample import Action, Assumptions, Sample
+
+EPISODES_END = (
+    "The data set has terminal rows, so an episode can end before a later reward is earned, and a "
+    "bound beyond one step could be false. Ask about one step. If those rows are only time limits, "
+    'upload the file again with their column named as the timeout: {"timeout": "…"} in columns.'
+)
 
 
 @dataclass
@@ -32,6 +38,8 @@ class Context:
     def problem(self, start: Floats, actions: list[Action], field: str = "actions") -> Problem:
         """The question for kernels. None is handed out before the audit has passed."""
         require_at_most(len(actions), self.settings, "max_horizon", field, "steps")
+        if len(actions) > 1 and not self.sample.has_successors:
+            raise EpisodesEndError(EPISODES_END, field=field)
         problem = pose(
             self.sample,
             self.assumptions,
@@ -46,7 +54,7 @@ class Context:
     def open_problem(self, start: Floats, horizon: int) -> Problem:
         """A problem whose actions are still to be chosen."""
         require_at_most(horizon, self.settings, "max_horizon", "horizon", "steps")
-        return self.problem(start, self.sample.actions[:1] * horizon)
+        return self.problem(start, self.sample.actions[:1] * horizon, "horizon")
 
     def spelt(self, codes: list[int]) -> list[Action]:
         return [self.sample.actions[code] for code in codes]

@@ -1,6 +1,7 @@
 """The audit: no bound is given under assumptions that the data contradict."""
 
 import math
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
 from typing import Any
 
@@ -30,13 +31,13 @@ def audit(
         if (only is None or action in only)
         and not any(_implies(passed, assumptions) for passed in sample.passed[code])
     ]
+    if not codes:
+        return
     found = [
         contradiction
-        for name, output, rule in (
-            ("dynamics", sample.successor, assumptions.dynamics),
-            ("reward", sample.reward, assumptions.reward),
-        )
-        if codes and (contradiction := _contradiction(sample, codes, name, output, rule, deadline))
+        for name, rule in assumptions._asdict().items()
+        if (sample.has_successors or name == "reward")
+        and (contradiction := _contradiction(sample, codes, name, rule, deadline))
     ]
     if found:
         raise ContradictionError(
@@ -46,6 +47,7 @@ def audit(
         )
     for code in codes:
         sample.passed[code] = [assumptions, *sample.passed[code][: _PASSES_REMEMBERED - 1]]
+    sample.on_pass(sample.passed)
 
 
 def _implies(passed: Assumptions, asked: Assumptions) -> bool:
@@ -57,31 +59,23 @@ def _implies(passed: Assumptions, asked: Assumptions) -> bool:
 
 def worst_pairs(
     sample: Sample,
-    codes: list[int],
     output: Output,
     rule: Rule,
     deadline: Floats,
     *,
     by_constant: bool,
+    codes: Sequence[int] | None = None,
 ) -> list[WorstPair]:
-    """For each of these actions, the least loosening of the rule under which its pairs pass."""
+    """For each action, the least loosening of the rule under which all its pairs pass."""
     slacks = 2 * sample.state.error, 2 * (rule.tolerance + output.error)
     test = PairTest(output.first, output.stop, float(rule.lipschitz), *slacks)
 
     def worst_pair(code: int) -> WorstPair:
-        fits = _fits(sample, code, output)
-        root = sample.roots[code]
-        worst = loosen(sample.tree, root, fits, test, by_constant, _BLOCK_ROWS, deadline)
-        if not worst.finished:
-            raise TimeLimitError(
-                "The audit of the data against the constants did not end in time, and no bound "
-                "is given without it. Raise time_limit or send fewer transitions."
-            )
-        return worst
+        fits, root = _fits(sample, code, output), sample.roots[code]
+        return loosen(sample.tree, root, fits, test, by_constant, _BLOCK_ROWS, deadline)
 
-    if len(sample.rows) < _ROWS_WORTH_THREADS:
-        return [worst_pair(code) for code in codes]
-    return map_on_cores(worst_pair, codes)
+    codes = range(len(sample.actions)) if codes is None else codes
+    return map_on_cores(worst_pair, codes, len(sample.rows) >= _ROWS_WORTH_THREADS)
 
 
 def _fits(sample: Sample, code: int, output: Output) -> Fits:
@@ -94,26 +88,37 @@ def _fits(sample: Sample, code: int, output: Output) -> Fits:
 
 
 def _contradiction(
-    sample: Sample, codes: list[int], name: str, output: Output, rule: Rule, deadline: Floats
+    sample: Sample, codes: list[int], name: str, rule: Rule, deadline: Floats
 ) -> dict[str, Any] | None:
-    pairs = worst_pairs(sample, codes, output, rule, deadline, by_constant=True)
+    output = sample.output(name)
+    pairs = worst_pairs(sample, output, rule, deadline, by_constant=True, codes=codes)
     broken = [(code, worst) for code, worst in zip(codes, pairs, strict=True) if worst.row >= 0]
+    if not broken and not all(pair.finished for pair in pairs):
+        raise TimeLimitError(
+            "The audit of the data against the constants did not end in time, and no bound is "
+            "given without it. Raise time_limit or send fewer transitions."
+        )
     if not broken:
         return None
     code, worst = max(broken, key=lambda found: found[1].test.lipschitz)
-    slack = max(
-        pair.test.slack
-        for pair in worst_pairs(sample, codes, output, rule, deadline, by_constant=False)
-    )
-    states = sample.tree.table[[worst.row, worst.other], : sample.dimension]
-    same_state = math.dist(*states) <= worst.test.state_slack
+    by_slack = worst_pairs(sample, output, rule, deadline, by_constant=False, codes=codes)
+    slack = max(pair.test.slack for pair in by_slack)
     return {
         "field": f"lipschitz.{name}",
         "action": sample.actions[code],
         "rows": sorted(sample.rows[[worst.row, worst.other]].tolist()),
-        "smallest_constant": None if same_state else rounded_up(worst.test.lipschitz),
+        "smallest_constant": least_constant(sample, worst),
         "smallest_tolerance": rounded_up(slack / 2 - output.error + output.magnitude * 1e-15),
+        "complete": all(pair.finished for pair in [*pairs, *by_slack]),
     }
+
+
+def least_constant(sample: Sample, worst: WorstPair) -> float | None:
+    """None if the pair has one state, to within rounding."""
+    states = sample.tree.table[[worst.row, worst.other], : sample.dimension]
+    return (
+        None if math.dist(*states) <= worst.test.state_slack else rounded_up(worst.test.lipschitz)
+    )
 
 
 def rounded_up(value: float) -> float:

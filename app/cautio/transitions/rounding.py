@@ -11,6 +11,7 @@ from cautio.jit import inner, kernel
 FLOAT64_ERROR = 1e-14
 # A few roundings, since a float32 log was usually computed in float32 too.
 FLOAT32_ERROR = 4 * 2.0**-24
+ERROR_BY_BITS = {16: 4 * 2.0**-11, 32: FLOAT32_ERROR, 64: FLOAT64_ERROR}
 
 _NOT_FLOAT32, _MAYBE_FLOAT32, _FLOAT32 = 0, 1, 2
 
@@ -35,13 +36,22 @@ def relative_errors(table: Floats) -> Floats:
 
 @inner
 def _column_precision(table: Floats, column: int) -> int:
-    precision = _MAYBE_FLOAT32
+    precision, unmistakable = _MAYBE_FLOAT32, 0
     for row in range(len(table)):
-        found = _precision(abs(table[row, column]))
-        if found == _NOT_FLOAT32:
-            return found
-        precision = max(precision, found)
-    return precision
+        value = abs(table[row, column])
+        if precision != _NOT_FLOAT32:
+            found = _precision(value)
+            precision = found if found == _NOT_FLOAT32 else max(precision, found)
+        # Such values give a float32 log away even after float64 rows were added to it.
+        if np.float32(value) == value:
+            unmistakable += _uses_last_bits(value) and value * 2.0**11 % 1.0 != 0.0
+    # One float64 in a billion looks like that by chance.
+    return _FLOAT32 if unmistakable > len(table) // 100_000 else precision
+
+
+@inner
+def _uses_last_bits(single: float) -> bool:
+    return math.frexp(single)[0] * 2.0**22 % 1.0 != 0.0
 
 
 @inner
@@ -53,8 +63,8 @@ def _precision(value: float) -> int:
     if not 0.0 < single < math.inf:
         return _NOT_FLOAT32
     if abs(single - value) <= FLOAT64_ERROR * value:
-        uses_last_two_bits = math.frexp(single)[0] * 2.0**22 % 1.0 != 0.0
-        return _FLOAT32 if uses_last_two_bits else _MAYBE_FLOAT32
+        is_count = value < 2.0**24 and value % 1.0 == 0.0
+        return _FLOAT32 if _uses_last_bits(single) and not is_count else _MAYBE_FLOAT32
     shift = 10.0 ** (6.0 - math.floor(math.log10(value)))
     for digits in range(7, 13):
         if abs(value * shift - np.rint(value * shift)) <= 2e-15 * value * shift:

@@ -69,7 +69,10 @@ def enclose(table: Floats, nodes: Ints) -> Floats:
 
 @kernel
 def arrange(table: Floats, labels: Ints, nodes: Ints, dimension: int) -> None:
-    """Reorder rows and their labels into a k-d tree on the first `dimension` columns."""
+    """Reorder rows and their labels into a k-d tree on the first `dimension` columns.
+
+    `nodes` may be any run of whole trees.
+    """
     for node in range(len(nodes)):
         if nodes[node, RIGHT] >= 0:
             start, stop = nodes[node, START], nodes[node, STOP]

@@ -1,0 +1,152 @@
+"""Upload, describe and diagnose data sets."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any, BinaryIO, Literal, cast
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from cautio.compiled import Floats, share_of
+from cautio.cores import map_on_cores
+from cautio.settings import Settings
+from cautio.store.datasets import Store, index
+from cautio.transitions.diagnostics import OutputDiagnostics, diagnose
+from cautio.transitions.log import ENDS_EPISODE, NO_HISTORY, TERMINAL, TIMEOUT
+from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.read import Reading, read_file
+from cautio.transitions.readers.source import Limits
+from cautio.transitions.sample import Action, Sample
+
+Role = Literal[
+    "state",
+    "next_state",
+    "action",
+    "reward",
+    "terminal",
+    "not_terminal",
+    "timeout",
+    "episode",
+    "episode_start",
+    "episode_end",
+    "step",
+    "ignored",
+]
+
+
+class ColumnReading(TypedDict):
+    name: str
+    role: Role
+
+
+class ActionCount(TypedDict):
+    action: Action
+    rows: int
+
+
+class Dataset(TypedDict):
+    """`rows` counts the transitions with a usable successor. A state follows `coordinates`."""
+
+    id: str
+    name: str
+    created_at: str
+    format: str
+    rows: int
+    rows_read: int
+    rows_without_successor: int
+    rows_without_history: int
+    terminal_rows: int
+    timeout_rows: int
+    episodes: int
+    coordinates: list[str]
+    actions: list[ActionCount]
+    columns: list[ColumnReading]
+
+
+class DatasetPage(TypedDict):
+    """Pass `next` as `cursor` for the following page. It is null on the last."""
+
+    datasets: list[Dataset]
+    next: int | None
+
+
+class Diagnostics(TypedDict):
+    """`dynamics` is null when no row has a usable successor."""
+
+    note: str
+    dynamics: OutputDiagnostics | None
+    reward: OutputDiagnostics
+
+
+_NOTE = (
+    "These constants are the smallest that the data allow. They are lower limits on the true "
+    "ones, so a bound that uses them as they are can be false."
+)
+_LONGEST_NAME = 200
+
+
+def upload(
+    store: Store, settings: Settings, file: BinaryIO, name: str, options: Options
+) -> Dataset:
+    """Store a file's transitions, unless they are there already, and say how it was read."""
+    limits = Limits(*(getattr(settings, f"max_{limit}") for limit in Limits._fields))
+    reading = read_file(file, options, limits)
+
+    def keep() -> Dataset:
+        dataset = _description(reading, name)
+        store.add(dataset["id"], reading.log, dataset)
+        return dataset
+
+    # Writing mostly waits for the disk, so the index is built meanwhile.
+    tasks: list[Callable[[], Any]] = [keep, lambda: index(reading.log)]
+    dataset, sample = map_on_cores(lambda task: task(), tasks)
+    store.sample(dataset["id"], sample)
+    return cast(Dataset, dataset)
+
+
+def _description(reading: Reading, name: str) -> Dataset:
+    log = reading.log
+    usable = log.usable()
+    counts = np.bincount(log.codes[usable], minlength=len(log.actions)).tolist()
+
+    def flagged(bit: int) -> int:
+        return int(np.count_nonzero(log.flags & bit))
+
+    return {
+        "id": log.digest(),
+        "name": name[:_LONGEST_NAME],
+        "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "format": reading.format,
+        "rows": sum(counts),
+        "rows_read": len(usable),
+        "rows_without_successor": len(usable) - sum(counts) - flagged(NO_HISTORY),
+        "rows_without_history": flagged(NO_HISTORY),
+        "terminal_rows": flagged(TERMINAL),
+        "timeout_rows": flagged(TIMEOUT),
+        "episodes": flagged(ENDS_EPISODE),
+        "coordinates": [name[:_LONGEST_NAME] for name in log.coordinates],
+        "actions": [{"action": u, "rows": n} for u, n in zip(log.actions, counts, strict=True)],
+        "columns": [
+            {"name": column[:_LONGEST_NAME], "role": cast(Role, role.replace("ignore", "ignored"))}
+            for role, columns in reading.roles.items()
+            for column in columns
+        ],
+    }
+
+
+def diagnostics(sample: Sample, with_successors: Sample | None, deadline: Floats) -> Diagnostics:
+    """The reward is diagnosed on all of `sample`, and the dynamics where successors are usable."""
+    first = share_of(deadline, 0.6)
+    return {
+        "note": _NOTE,
+        "dynamics": diagnose(with_successors, "dynamics", first) if with_successors else None,
+        "reward": diagnose(sample, "reward", deadline),
+    }
+
+
+def diagnose_dataset(store: Store, id: str, deadline: Floats) -> Diagnostics:
+    sample = store.sample(id)
+    if sample.has_successors:
+        return diagnostics(sample, sample, deadline)
+    log = store.log(id)
+    return diagnostics(sample, log.sample(log.usable()) if log.usable().any() else None, deadline)

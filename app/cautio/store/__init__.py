@@ -1,0 +1,1 @@
+"""Stored data sets: their metadata in a database, and their arrays in the data folder."""

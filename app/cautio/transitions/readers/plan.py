@@ -1,0 +1,147 @@
+"""Decide what each column is. Nothing that could be part of the state is dropped unnamed."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from cautio.transitions.readers.names import (
+    ROLE_NAMES,
+    compact,
+    coordinate_of,
+    is_bookkeeping,
+    is_episode_id,
+    plays,
+)
+from cautio.transitions.readers.source import listed, quoted, unreadable
+
+# For each role, the columns that have it.
+Roles = dict[str, list[str]]
+_SINGLE = ("action", "reward", "step")
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's own mapping, which comes before any usual name, and the lags of a series."""
+
+    columns: Roles = field(default_factory=dict)
+    lags: int = 0
+    action_lags: int = 0
+    was_float32: bool = False
+
+    def names(self, role: str, name: str) -> bool:
+        """Whether this is a column of the role."""
+        if role in self.columns:
+            return name.strip() in self.columns[role]
+        return plays(role, name)
+
+
+def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[str]]) -> Roles:
+    """Every role's columns. `is_numeric` picks out the columns that hold numbers."""
+    for name in (name for columns in given.values() for name in columns if name not in names):
+        raise unreadable(
+            f"columns names {quoted(name)}, but the file has {listed(names)}.", column=name[:64]
+        )
+    roles = {role: list(columns) for role, columns in given.items()}
+    free = [name for name in names if not any(name in columns for columns in given.values())]
+
+    def take(role: str, chosen: list[str]) -> None:
+        roles[role] = [*roles.get(role, []), *chosen]
+        free[:] = [name for name in free if name not in chosen]
+
+    keys = {name: coordinate_of(name) for name in free}
+    followed = {key for key, is_next in keys.values() if is_next}
+    for role, groups in ROLE_NAMES.items():
+        for rank, group in enumerate(groups):
+            # A short name that has a successor, such as t with next_t, is a coordinate.
+            is_weak = rank > 0 or role == "step"
+            found = [
+                name
+                for name in free
+                if compact(name) in group.split() and not (is_weak and keys[name][0] in followed)
+            ]
+            if role not in given and (rank == 0 or not roles.get(role)):
+                take(role, found)
+            elif role in ("terminal", "step"):
+                # Beside a terminal column, `done` only says that the episode ended somehow.
+                take("episode_end" if role == "terminal" else "ignore", found)
+    if "episode" not in given:
+        take("episode", [name for name in free if is_episode_id(name)])
+    taken = {compact(name) for columns in roles.values() for name in columns}
+    take("ignore", [n for n in free if is_bookkeeping(n) or (keys[n][1] and keys[n][0] in taken)])
+    _require_one_each(roles, names)
+
+    state, successors = _state_columns(free, given, is_numeric)
+    roles["state"], roles["next_state"] = state, successors
+    take("ignore", [name for name in free if name not in state + successors])
+    counts = Counter(names)
+    for role, columns in roles.items():
+        for name in (name for name in columns if counts[name] > 1 and role != "ignore"):
+            raise unreadable(
+                f"Two columns are called {quoted(name)}. Rename one.", column=name[:64]
+            )
+    return {role: columns for role, columns in roles.items() if columns}
+
+
+def _require_one_each(roles: Roles, names: list[str]) -> None:
+    parts = [name for name in names if re.fullmatch(r"act(ions?)?\d+", compact(name))]
+    if len(parts) > 1 and set(parts) - set(roles["ignore"]) != set(roles["action"]) <= set(parts):
+        raise unreadable(
+            f"The action has several columns ({listed(parts)}). Discretise it into one column "
+            "with a few distinct values."
+        )
+    for role in _SINGLE:
+        found = roles.get(role, [])
+        if len(found) > 1 or (not found and role != "step"):
+            problem = f"{listed(found)} could each be" if found else f"None of {listed(names)} is"
+            raise unreadable(f'{problem} the {role}. Name it in columns, as {{"{role}": "…"}}.')
+
+
+def _state_columns(
+    free: list[str], given: Roles, is_numeric: Callable[[list[str]], list[str]]
+) -> tuple[list[str], list[str]]:
+    successor_of: dict[str, str] = {}
+    for name in free:
+        key, is_next = coordinate_of(name)
+        if is_next and successor_of.setdefault(key, name) != name:
+            raise unreadable(f"{listed([successor_of[key], name])} name the same coordinate.")
+    others = {name: coordinate_of(name)[0] for name in free if name not in successor_of.values()}
+    state = given.get("state") or _recognised_state(others, successor_of, is_numeric)
+    if "next_state" in given:
+        return state, given["next_state"]
+
+    keys = [coordinate_of(name)[0] for name in state]
+    orphans = [name for key, name in successor_of.items() if key not in keys]
+    if orphans and "state" not in given and (orphans := is_numeric(orphans)):
+        raise _unplaced(orphans, "looks like a next state, but no column holds its state")
+    lonely = [name for name, key in zip(state, keys, strict=True) if key not in successor_of]
+    if 0 < len(lonely) < len(state):
+        raise _unplaced(lonely, "has no next-state column, though other coordinates have")
+    return state, [] if lonely else [successor_of[key] for key in keys]
+
+
+def _recognised_state(
+    keys: dict[str, str], successor_of: dict[str, str], is_numeric: Callable[[list[str]], list[str]]
+) -> list[str]:
+    state = [name for name, key in keys.items() if key.startswith("state:") or key in successor_of]
+    if not any(keys[name].startswith("state:") for name in state):
+        # No name says where the state ends, so every column of numbers may belong to it.
+        numeric = is_numeric([name for name in keys if name not in state])
+        state = [name for name in keys if name in state or name in numeric]
+    if not state:
+        raise unreadable('No column holds the state. Name it in columns, as {"state": ["…"]}.')
+    numbered = [re.fullmatch(r"(.*?)(\d{1,9})", keys[name]) for name in state]
+    if all(numbered) and len({match[1] for match in numbered if match}) == 1:
+        return [
+            name
+            for _, name in sorted((int(m[2]), n) for m, n in zip(numbered, state, strict=True) if m)
+        ]
+    return state
+
+
+def _unplaced(names: list[str], reason: str) -> Exception:
+    return unreadable(
+        f"The column {listed(names)} {reason}. Say what it is in columns, or leave it out with "
+        '{"ignore": ["…"]}.',
+        column=names[0][:64],
+    )

@@ -1,0 +1,97 @@
+"""Read a file of any supported format. The format is told by content, not by name."""
+
+import codecs
+import csv
+import zlib
+from typing import BinaryIO, NamedTuple
+from zipfile import BadZipFile
+
+import pyarrow as pa
+
+from cautio.transitions.log import Log
+from cautio.transitions.readers.cells import looks_numeric
+from cautio.transitions.readers.delimited import read_delimited
+from cautio.transitions.readers.hdf5 import read_hdf5
+from cautio.transitions.readers.json_records import read_json
+from cautio.transitions.readers.npz import read_npz
+from cautio.transitions.readers.parquet import read_parquet
+from cautio.transitions.readers.plan import Options, Roles, plan
+from cautio.transitions.readers.rows import RowReader
+from cautio.transitions.readers.series import link_rows, with_lags
+from cautio.transitions.readers.source import Limits, Source, unreadable
+
+_HEAD_BYTES = 2**17
+_FORMATS = {b"PAR1": "Parquet", b"PK": "npz", b"\x89HDF": "HDF5"}
+_REFUSED = {
+    b"\x1f\x8b": "The file is compressed with gzip. Upload it unpacked.",
+    b"\x80": "The file is a Python pickle, which is never loaded. Save it as Parquet or npz.",
+    b"\x93NUMPY": "The file is one array without names. Save named arrays with numpy.savez.",
+}
+# What the libraries raise on damaged bytes.
+_DAMAGE = (
+    *(pa.ArrowException, BadZipFile, zlib.error, csv.Error, EOFError, OSError),
+    *(ValueError, KeyError, TypeError, OverflowError, RuntimeError),
+)
+
+
+class Reading(NamedTuple):
+    log: Log
+    format: str
+    roles: Roles
+
+
+def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
+    file.seek(0)
+    head = file.read(_HEAD_BYTES)
+    kind = next((name for magic, name in _FORMATS.items() if head.startswith(magic)), "text")
+    try:
+        source = _open(file, head, kind, options, limits)
+        limits.require("columns", len(source.names))
+        limits.require("rows", source.rows or 0)
+        roles = plan(source.names, options.columns, lambda names: _numeric(source, names))
+        log = RowReader(source, roles, limits).read()
+    except UnicodeDecodeError:
+        raise unreadable("The file's text is not UTF-8. Save it as UTF-8.") from None
+    except RecursionError:
+        raise unreadable("The file's values are nested too deeply.") from None
+    except _DAMAGE as error:
+        cause = " ".join(str(error).split())[:200]
+        raise unreadable(f"The {kind} file is truncated or damaged: {cause}") from None
+
+    if options.was_float32:
+        log.bits = [min(bits, 32) for bits in log.bits]
+    if "next_state" not in roles:
+        link_rows(log)
+    if options.lags or options.action_lags:
+        log = with_lags(log, options.lags, options.action_lags, limits)
+    if not (log.usable().any() or log.terminal().any()):
+        raise unreadable(
+            f"None of the {len(log.table)} rows has a successor. Add next-state columns, or put "
+            "each episode's rows together and in order."
+        )
+    ignored = [*roles.get("ignore", []), *source.extras]
+    return Reading(log, source.format, {**roles, "ignore": ignored})
+
+
+def _open(file: BinaryIO, head: bytes, kind: str, options: Options, limits: Limits) -> Source:
+    if kind == "Parquet":
+        return read_parquet(file, limits)
+    if kind == "HDF5":
+        return read_hdf5(file, options, limits)
+    if kind == "npz" and head[2:3] < b" ":
+        return read_npz(file, options, limits)
+    for reason in (reason for magic, reason in _REFUSED.items() if head.startswith(magic)):
+        raise unreadable(reason)
+    text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
+    if not text.strip():
+        raise unreadable("The file is empty.")
+    if text.lstrip().startswith(("[", "{")):
+        return read_json(file, text, options)
+    return read_delimited(file, text, options)
+
+
+def _numeric(source: Source, names: list[str]) -> list[str]:
+    first = next(source.batches(names), None) if names else None
+    if first is None:
+        return names
+    return [name for name in names if looks_numeric(first.columns[name], source.decimal_comma)]

@@ -1,0 +1,47 @@
+"""Successors and lagged states, taken from neighbouring rows but never across an episode's end."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cautio.transitions.log import ENDS_EPISODE, NO_HISTORY, NO_SUCCESSOR, Log
+from cautio.transitions.readers.source import BATCH_ROWS, Limits, unreadable
+
+
+def link_rows(log: Log) -> None:
+    """Give each row the next row's state as its successor."""
+    d, is_last = len(log.coordinates), log.flags & ENDS_EPISODE > 0
+    for start in range(0, len(is_last), BATCH_ROWS):
+        rows = start + np.flatnonzero(~is_last[start : start + BATCH_ROWS])
+        log.table[rows, d:-1] = log.table[rows + 1, :d]
+    log.flags[is_last] |= NO_SUCCESSOR
+
+
+def with_lags(log: Log, lags: int, action_lags: int, limits: Limits) -> Log:
+    """The state becomes this row's, then the `lags` before it, then the last few actions."""
+    count, d = len(log.table), len(log.coordinates)
+    size = d * (1 + lags) + action_lags
+    limits.require("dimensions", size)
+    limits.require("unpacked_bytes", 8 * count * (2 * size + 1))
+    if action_lags and any(isinstance(action, str) for action in log.actions):
+        raise unreadable("action_lags needs actions that are numbers.")
+    rows, table = np.arange(count), np.empty((count, 2 * size + 1))
+    state, successor = table[:, :size], table[:, size:-1]
+    for lag in range(1 + lags):
+        earlier = np.maximum(rows - lag, 0)
+        state[:, lag * d : (lag + 1) * d] = log.table[earlier, :d]
+    successor[:, :d], successor[:, d : (1 + lags) * d] = log.table[:, d:-1], state[:, : lags * d]
+    for lag in range(action_lags):
+        taken, column = np.array(log.actions, np.float64)[log.codes], (1 + lags) * d + lag
+        state[:, column] = taken[np.maximum(rows - lag - 1, 0)]
+        successor[:, column] = taken[np.maximum(rows - lag, 0)]
+    table[:, -1] = log.table[:, -1]
+
+    starts = np.concatenate(([True], log.flags[:-1] & ENDS_EPISODE > 0))
+    age = rows - np.maximum.accumulate(np.where(starts, rows, 0))
+    log.flags[age < max(lags, action_lags)] |= NO_HISTORY
+    lagged = [f"{name}[t-{lag}]" for lag in range(1, 1 + lags) for name in log.coordinates]
+    names = [*log.coordinates, *lagged, *(f"action[t-{lag + 1}]" for lag in range(action_lags))]
+    bits = [min(pair) for pair in zip(log.bits[:d], log.bits[d:-1], strict=True)] * (1 + lags)
+    bits += [64] * action_lags
+    return replace(log, table=table, coordinates=names, bits=[*bits, *bits, log.bits[-1]])
