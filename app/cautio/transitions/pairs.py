@@ -99,7 +99,55 @@ def _all_pass(tree: Tree, fits: Fits, test: PairTest, a: int, b: int) -> bool:
     distance = nearest
     if gain > test.lipschitz:
         distance = math.sqrt(squared_reach(low[:d], high[:d], boxes, b, 0))
-    return bool(gain * distance + _misfit(boxes, fits, a, b) <= _allowed(test, distance))
+    if gain * distance + _misfit(boxes, fits, a, b) <= _allowed(test, distance):
+        return True
+    return nearest > 0.0 and _excess_along(boxes, fits, test, a, b) <= 0.0
+
+
+@inner
+def _excess_along(boxes: Floats, fits: Fits, test: PairTest, a: int, b: int) -> float:
+    """A limit on ‖Δoutput‖ − allowed over pairs from two separate nodes.
+
+    It expands both norms along the line between the nodes, so it gains from a system that is
+    steep only in other directions.
+    """
+    p, q, (outputs, d) = fits.slots[a], fits.slots[b], fits.slopes.shape[1:]
+    change, apart = math.sqrt(squared_distance(fits.levels[p], fits.levels, q, 0)), 0.0
+    for i in range(d):
+        apart += (_middle(boxes, a, i) - _middle(boxes, b, i)) ** 2
+    apart, reach = math.sqrt(apart), 0.0
+    for node, slot in ((a, p), (b, q)):
+        squared = 0.0
+        for j in range(outputs):
+            sway = 0.0
+            for i in range(d):
+                sway += abs(fits.slopes[slot, j, i]) * _half_width(boxes, node, i)
+            squared += sway * sway
+        radius = 0.0
+        for i in range(d):
+            radius += _half_width(boxes, node, i) ** 2
+        reach += min(math.sqrt(squared), fits.norms[slot] * math.sqrt(radius))
+    # ‖z‖ ≤ (‖z‖²/τ + τ)/2 for any τ. One output needs no such limit once its sign is known.
+    is_signed = outputs == 1 and change > reach
+    tau = change if is_signed else math.sqrt(change**2 + reach**2)
+    total = change if is_signed else tau
+    for node, slot in ((a, p), (b, q)):
+        for i in range(d):
+            trend = -test.lipschitz * (_middle(boxes, a, i) - _middle(boxes, b, i)) / apart
+            for j in range(outputs):
+                trend += (fits.levels[p, j] - fits.levels[q, j]) * fits.slopes[slot, j, i] / tau
+            total += abs(trend) * _half_width(boxes, node, i)
+    return float(total + fits.residuals[p] + fits.residuals[q] - _allowed(test, apart))
+
+
+@inline
+def _middle(boxes: Floats, node: int, i: int) -> float:
+    return float(0.5 * (boxes[node, LOW, i] + boxes[node, HIGH, i]))
+
+
+@inline
+def _half_width(boxes: Floats, node: int, i: int) -> float:
+    return float(0.5 * (boxes[node, HIGH, i] - boxes[node, LOW, i]))
 
 
 @inner
@@ -110,11 +158,10 @@ def _misfit(boxes: Floats, fits: Fits, a: int, b: int) -> float:
     for j in range(fits.slopes.shape[1]):
         miss, bend = fits.levels[p, j] - fits.levels[q, j], 0.0
         for i in range(fits.slopes.shape[2]):
-            centre_a = 0.5 * (boxes[a, LOW, i] + boxes[a, HIGH, i])
-            centre_b = 0.5 * (boxes[b, LOW, i] + boxes[b, HIGH, i])
-            widths = boxes[a, HIGH, i] - boxes[a, LOW, i] + (boxes[b, HIGH, i] - boxes[b, LOW, i])
-            miss -= 0.5 * (fits.slopes[p, j, i] + fits.slopes[q, j, i]) * (centre_a - centre_b)
-            bend += 0.25 * abs(fits.slopes[p, j, i] - fits.slopes[q, j, i]) * widths
+            step = _middle(boxes, a, i) - _middle(boxes, b, i)
+            widths = _half_width(boxes, a, i) + _half_width(boxes, b, i)
+            miss -= 0.5 * (fits.slopes[p, j, i] + fits.slopes[q, j, i]) * step
+            bend += 0.5 * abs(fits.slopes[p, j, i] - fits.slopes[q, j, i]) * widths
         offset += miss * miss
         twist += bend * bend
     return float(math.sqrt(offset) + math.sqrt(twist) + fits.residuals[p] + fits.residuals[q])

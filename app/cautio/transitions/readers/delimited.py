@@ -86,7 +86,7 @@ def _batches(file: BinaryIO, layout: _Layout, wanted: list[str]) -> Iterator[Bat
         for block in arrow_csv.open_csv(
             file,
             arrow_csv.ReadOptions(
-                use_threads=False, block_size=2**22, skip_rows=count, column_names=keys
+                use_threads=False, block_size=2**20, skip_rows=count, column_names=keys
             ),
             arrow_csv.ParseOptions(
                 delimiter=layout.delimiter,

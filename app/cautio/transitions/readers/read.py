@@ -58,6 +58,8 @@ def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
         cause = " ".join(str(error).split())[:200]
         raise unreadable(f"The {kind} file is truncated or damaged: {cause}") from None
 
+    # Arrow would keep its buffers, on top of the index that is built next.
+    pa.default_memory_pool().release_unused()
     if options.was_float32:
         log.bits = [min(bits, 32) for bits in log.bits]
     if "next_state" not in roles:

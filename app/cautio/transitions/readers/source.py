@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from cautio.errors import TooLargeError, UnreadableFileError
 
-BATCH_ROWS = 65_536
+BATCH_ROWS = 32_768
 _LONGEST_QUOTE = 60
 
 # A NumPy array with one entry for each row, or an Arrow array.
