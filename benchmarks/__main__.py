@@ -1,6 +1,6 @@
 import sys
 
-from benchmarks import audit, decisions, horizons, two_step, uploads
+from benchmarks import audit, decisions, horizons, http, two_step, uploads
 from cautio.services.warm_up import warm_up
 
 SUITES = {
@@ -9,6 +9,7 @@ SUITES = {
     "horizons": horizons,
     "decisions": decisions,
     "uploads": uploads,
+    "http": http,
 }
 
 names = sys.argv[1:] or list(SUITES)

@@ -152,6 +152,10 @@ REFUSED = {
     "same name twice": (CSV.replace("angle", "speed"), "Two columns"),
     "unplaced": (FRAME.assign(humidity=0.5).to_csv(), "'humidity' has no next-state"),
     "orphan": (FRAME.assign(next_heat=0.5).to_csv(), "'next_heat'"),
+    "not a clock": (
+        "T,x,action,reward\n21.5,0,0,0\n20,1,0,0\n23,2,0,0\n22,3,0,0\n",
+        "'T' does not count",
+    ),
     "bad flag": (FRAME.assign(done="maybe").to_csv(), "'done', row 0"),
     "continuous": (FRAME.assign(action=TABLE[:, 0]).to_csv(), "discretise"),
     "many actions": (pd.concat([FRAME] * 10).assign(action=range(400)).to_csv(), "discretise"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cautio.bounds.methods import bound
 from cautio.bounds.problem import EFFORT_LIMIT, METHODS, STATUSES, Method
 from cautio.compiled import GRACE_SECONDS, Floats, seconds_left, share_of
-from cautio.cores import core_count, map_on_cores
+from cautio.cores import map_on_cores
 from cautio.decisions.choice import Regret, compare, excess, highest_other, regret_of, tie_groups
 from cautio.decisions.measurements import suggest
 from cautio.decisions.planner import SEARCH_WORK, Entry, Planner, Ranking
@@ -58,7 +58,8 @@ def best_sequences(
     planner = _planner(context, starts, choosing)
     ranked = count * _top(planner, choosing)
     require_at_most(ranked, settings, "max_batch_ranking", "top", "sequences in the whole batch")
-    cores = core_count()
+    # The rest of the time is kept for a quick bound on any states that are left by then.
+    deadline = share_of(context.deadline, 0.9)
 
     def answer(i: int) -> BestSequenceAnswer:
         if seconds_left(context.deadline) < -GRACE_SECONDS:
@@ -66,8 +67,6 @@ def best_sequences(
                 f"Only about {i} of {count} initial states were answered in time. "
                 "Raise time_limit or split the batch."
             )
-        # One state may take several times its share, but not starve the rest.
-        deadline = share_of(context.deadline, min(4 * cores / (count - i), 1.0))
         return _choose(context, planner, starts[i], choosing, deadline)
 
     return {"results": map_on_cores(answer, range(count))}

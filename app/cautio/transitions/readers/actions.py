@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cautio.transitions.readers.cells import CellError, labels
-from cautio.transitions.readers.source import Cells, quoted
+from cautio.transitions.readers.cells import labels
+from cautio.transitions.readers.source import CellError, Cells, Source, quoted, unreadable
 from cautio.transitions.sample import ACTION_RULE, Action, action_order, is_action
 
 _ADVICE = (
@@ -20,9 +20,10 @@ _SURELY_DISCRETE = 16
 
 
 class Actions:
-    def __init__(self, most: int, text_is_typed: bool, decimal_comma: bool) -> None:
-        """In a format with types, the text "1" is not the number 1."""
-        self._most, self._text_is_typed, self._decimal_comma = most, text_is_typed, decimal_comma
+    def __init__(self, source: Source, column: str, most: int) -> None:
+        self._column, self._most, self._decimal_comma = column, most, source.decimal_comma
+        # In a format with types, the text "1" is not the number 1.
+        self._text_is_typed = source.format not in ("csv", "json")
         self._codes: dict[Action, int] = {}
 
     def encode(self, cells: Cells) -> NDArray[np.int32]:
@@ -64,6 +65,7 @@ class Actions:
         """The actions in order, and the codes renumbered to match."""
         fractions = sum(type(action) is float for action in self._codes)
         if fractions > max(_SURELY_DISCRETE, len(codes) / 2):
-            raise CellError(0, f"starts a continuous column of {fractions} values. {_ADVICE}")
+            detail = f"The column {quoted(self._column)} is continuous, with {fractions} values."
+            raise unreadable(f"{detail} {_ADVICE}.", column=self._column[:64])
         ordered = sorted(self._codes, key=action_order)
         return ordered, np.array([ordered.index(action) for action in self._codes], np.int32)[codes]

@@ -7,17 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cautio.transitions.readers.source import Cells, quoted
+from cautio.transitions.readers.source import CellError, Cells, quoted
 from cautio.transitions.sample import LARGEST_NUMBER
 
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0")
 _MISSING = pa.array(["", "NA", "None", "null"])
-
-
-class CellError(Exception):
-    def __init__(self, row: int, fault: str) -> None:
-        self.row, self.fault = int(row), fault
 
 
 def is_text(cells: Cells) -> bool:

@@ -16,7 +16,7 @@ from cautio.transitions.readers.json_records import read_json
 from cautio.transitions.readers.npz import read_npz
 from cautio.transitions.readers.parquet import read_parquet
 from cautio.transitions.readers.plan import Options, Roles, plan
-from cautio.transitions.readers.rows import RowReader
+from cautio.transitions.readers.rows import read_rows
 from cautio.transitions.readers.series import link_rows, with_lags
 from cautio.transitions.readers.source import Limits, Source, unreadable
 
@@ -49,7 +49,7 @@ def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
         limits.require("columns", len(source.names))
         limits.require("rows", source.rows or 0)
         roles = plan(source.names, options.columns, lambda names: _numeric(source, names))
-        log = RowReader(source, roles, limits).read()
+        log = read_rows(source, roles, limits)
     except UnicodeDecodeError:
         raise unreadable("The file's text is not UTF-8. Save it as UTF-8.") from None
     except RecursionError:

@@ -1,8 +1,9 @@
 """What every file format is turned into: named columns, read a batch of rows at a time."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cautio.errors import TooLargeError, UnreadableFileError
 
@@ -11,6 +12,7 @@ _LONGEST_QUOTE = 60
 
 # A NumPy array with one entry for each row, or an Arrow array.
 Cells = Any
+Result = TypeVar("Result")
 
 
 class Limits(NamedTuple):
@@ -31,11 +33,35 @@ class Limits(NamedTuple):
             )
 
 
+class CellError(Exception):
+    """A cell will not do. The batch knows where it is in the file."""
+
+    def __init__(self, row: int, fault: str) -> None:
+        self.row, self.fault = int(row), fault
+
+
 @dataclass
 class Batch:
     columns: dict[str, Cells]
     lines: Any = None  # each row's line in a text file
     episode: str | None = None  # set when the batch is one whole episode
+    first_row: int = 0
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def read(self, name: str, convert: Callable[[Cells], Result]) -> Result:
+        with self.placing_errors(name):
+            return convert(self.columns[name])
+
+    @contextmanager
+    def placing_errors(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            line = None if self.lines is None else int(self.lines[error.row])
+            row = self.first_row + error.row
+            raise cell_error(name, row, error.fault, line=line, episode=self.episode) from None
 
 
 @dataclass
@@ -63,3 +89,10 @@ def listed(names: list[str]) -> str:
 
 def unreadable(detail: str, **place: Any) -> UnreadableFileError:
     return UnreadableFileError(detail, field="file", **place)
+
+
+def cell_error(name: str, row: int, fault: str, **place: int | str | None) -> UnreadableFileError:
+    known = {key: value for key, value in place.items() if value is not None}
+    also = "".join(f" ({key} {value})" for key, value in known.items())
+    detail = f"In column {quoted(name)}, row {row}{also} {fault}."
+    return unreadable(detail, row=row, column=name[:64], **known)

@@ -1,0 +1,99 @@
+"""Gather states, successors and rewards into one table."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cautio.compiled import Floats, Ints
+from cautio.transitions.log import NO_SUCCESSOR, TERMINAL
+from cautio.transitions.readers.cells import numbers, require_finite
+from cautio.transitions.readers.plan import Roles
+from cautio.transitions.readers.source import Batch, CellError, Limits, Source, unreadable
+from cautio.transitions.sample import LARGEST_NUMBER
+
+
+class Table:
+    def __init__(self, source: Source, roles: Roles, limits: Limits) -> None:
+        self._source, self._limits = source, limits
+        self._state, self._successors = roles["state"], roles.get("next_state", [])
+        self._order = [*self._state, *(self._successors or self._state), *roles["reward"]]
+        self._table: Floats = np.empty((0, 0))
+        self._widths: dict[str, int] = {}
+        self._bits = dict.fromkeys(self._order, 64)
+        # Rows whose successor is blank, with their lines.
+        self.without_successor: list[tuple[Ints, Ints | None]] = []
+
+    def add(self, batch: Batch, flags: NDArray[np.uint8]) -> None:
+        convert = partial(numbers, decimal_comma=self._source.decimal_comma)
+        values = {name: batch.read(name, convert) for name in self._bits}
+        if not self._widths:
+            self._start(values)
+        rows = self._rows(batch.first_row, batch.first_row + len(batch))
+        # A terminal row's successor is never used, so it may be anything.
+        excused = self._blank_successors(batch, values) | (flags & TERMINAL > 0)
+        column, d = 0, rows.shape[1] // 2
+        for name in self._order:
+            is_successor = bool(self._successors) and d <= column < 2 * d
+            with batch.placing_errors(name):
+                self._check(name, values[name], excused if is_successor else None)
+            rows[:, column : column + self._widths[name]] = values[name]
+            column += self._widths[name]
+        suspects = np.flatnonzero(excused)
+        missing = suspects[~(np.abs(rows[suspects, d:-1]) <= LARGEST_NUMBER).all(axis=1)]
+        rows[missing, d:-1] = rows[missing, :d]
+        flags[missing] |= NO_SUCCESSOR
+
+    def finish(self, count: int) -> Floats:
+        self._table.resize((count, self._table.shape[1]), refcheck=False)
+        return self._table
+
+    def coordinates(self) -> list[str]:
+        return [
+            name if self._widths[name] == 1 else f"{name}[{i}]"
+            for name in self._state
+            for i in range(self._widths[name])
+        ]
+
+    def bits(self) -> list[int]:
+        return [self._bits[name] for name in self._order for _ in range(self._widths[name])]
+
+    def _start(self, values: dict[str, NDArray[Any]]) -> None:
+        self._widths = {name: array.shape[1] for name, array in values.items()}
+        d, following, rewards = (
+            sum(self._widths[name] for name in names)
+            for names in (self._state, self._successors or self._state, self._order[-1:])
+        )
+        self._limits.require("dimensions", d)
+        if d == 0 or following != d or rewards != 1:
+            raise unreadable(
+                f"The state has {d} coordinates, the next state {following} and the reward "
+                f"{rewards}. The first two must be equal, and the reward one number."
+            )
+        self._limits.require("unpacked_bytes", 8 * (self._source.rows or 0) * (2 * d + 1))
+        self._table = np.empty((self._source.rows or 0, 2 * d + 1))
+
+    def _rows(self, start: int, stop: int) -> Floats:
+        length, width = self._table.shape
+        self._limits.require("unpacked_bytes", 8 * stop * width)
+        if stop > length:
+            self._table.resize((max(stop, length * 5 // 4), width), refcheck=False)
+        return self._table[start:stop]
+
+    def _blank_successors(self, batch: Batch, values: dict[str, NDArray[Any]]) -> NDArray[np.bool_]:
+        if not (self._successors and np.isnan(values[self._successors[0]]).any()):
+            return np.zeros(len(batch), bool)
+        is_blank = np.all([np.isnan(values[name]).all(axis=1) for name in self._successors], axis=0)
+        lines = None if batch.lines is None else batch.lines[is_blank]
+        self.without_successor.append((batch.first_row + np.flatnonzero(is_blank), lines))
+        return np.asarray(is_blank)
+
+    def _check(self, name: str, values: NDArray[Any], excused: NDArray[np.bool_] | None) -> None:
+        is_unwritten = excused is not None and excused.all() and values.shape[1] == 1
+        if values.shape[1] != self._widths[name] and not is_unwritten:
+            fault = f"has {values.shape[1]} coordinates, but earlier rows have {self._widths[name]}"
+            raise CellError(0, fault)
+        require_finite(values, excused)
+        if values.dtype.kind == "f":
+            self._bits[name] = min(self._bits[name], 8 * values.dtype.itemsize)
