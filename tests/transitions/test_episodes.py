@@ -28,6 +28,10 @@ def pairs(log):
         {"patient": 1, "trial": [1, 1, 1, 2, 2, 2, 2, 2]},
         {"terminals": THIRD},
         {"not_done": ~THIRD},
+        {"uuid": ["f3"] * 3 + ["0a"] * 5},
+        {"counter": [4, 5, 6, 0, 1, 2, 3, 4]},
+        {"step": [0, 1, 2, 4, 5, 6, 7, 8]},
+        {"done": THIRD, "timeouts": THIRD},
         {"is_last": THIRD},
         {"Timeouts": THIRD.astype(float)},
         {"terminated": False, "done": THIRD},
@@ -39,7 +43,8 @@ def pairs(log):
     ids=lambda marks: "+".join(marks),
 )
 def test_rows_are_not_joined_across_a_boundary(marks):
-    for content in (SERIES.assign(**marks).to_csv(), SERIES.assign(**marks).to_parquet()):
+    frame = SERIES.rename(columns={"level": "state"}).assign(**marks)
+    for content in (frame.to_csv(), frame.to_parquet()):
         log = read(content).log
         assert pairs(log) == [[0, 1], [1, 2], [3, 4], [4, 5], [5, 6], [6, 7]]
         assert log.terminal().any() == bool({"terminals", "not_done"} & set(marks))
@@ -52,6 +57,33 @@ def test_a_terminal_rows_successor_is_not_used_but_a_timeouts_is(written):
         SERIES.assign(next_level=following, terminal=THIRD, timeout=np.arange(8) == 5).to_csv()
     ).log
     assert pairs(log) == [[x, x + 1] for x in (0, 1, 3, 4, 5, 6, 7)]
+
+
+def test_an_index_that_starts_again_ends_an_episode():
+    assert [2, 3] not in pairs(
+        read(pd.concat([SERIES[:3], SERIES[3:].reset_index(drop=True)]).to_csv()).log
+    )
+
+
+def test_done_is_terminal_except_at_timeouts():
+    log = read(SERIES.assign(done=np.arange(8) % 3 == 2, truncated=THIRD).to_csv()).log
+    assert np.flatnonzero(log.terminal()).tolist() == [5]
+
+
+@pytest.mark.parametrize(
+    "marks", [{"masks": ~THIRD}, {"discount": 0.99 * ~THIRD}, {"dead": np.arange(8) == 7}]
+)
+def test_a_flag_with_an_unknown_name_must_be_explained(marks):
+    content, (name,) = SERIES.rename(columns={"level": "obs"}).assign(**marks).to_csv(), marks
+    with pytest.raises(UnreadableFileError, match=f"'{name}' looks like a flag"):
+        read(content)
+    assert read(content, columns={"ignore": [name]}).log.usable().sum() == 7
+
+
+def test_a_terminal_flag_on_the_next_state_counts():
+    frame = SERIES.assign(next_level=SERIES.level + 1, done=False, next_done=THIRD)
+    log = read(frame.to_csv()).log
+    assert (log.coordinates, log.terminal().tolist()) == (["level"], THIRD.tolist())
 
 
 def test_interleaved_episodes_are_refused_with_advice():

@@ -63,6 +63,10 @@ SAME = {
     "camel case": renamed("State0", "State1", "NextState0", "NextState1").to_csv(),
     "new_obs": renamed("obs.x", "obs.y", "new_obs.x", "new_obs.y").to_csv(),
     "suffix": renamed("t", "a", "t_next", "a'").to_csv(),
+    "r table": FRAME.set_axis(range(1, 41)).to_csv(sep=" ", index_label=False, quoting=2),
+    "obs2": npz(obs=TABLE[:, :2], obs2=TABLE[:, 2:4], act=LABELS, rew=TABLE[:, 4]),
+    "tp1": npz(obs_t=TABLE[:, :2], obs_tp1=TABLE[:, 2:4], action=LABELS, reward=TABLE[:, 4]),
+    "current": json.dumps(ROWS).replace('"state"', '"current_state"'),
     "lists in cells": pd.DataFrame(ROWS).to_csv(),
     "parquet": FRAME.set_axis(range(100, 140)).to_parquet(index=True),
     "parquet lists": pd.DataFrame(ROWS).to_parquet(),
@@ -156,6 +160,14 @@ REFUSED = {
         "T,x,action,reward\n21.5,0,0,0\n20,1,0,0\n23,2,0,0\n22,3,0,0\n",
         "'T' does not count",
     ),
+    "previous": ("prev_state,action,reward,state\n3,0,3,2\n2,0,2,1\n", "'prev_state' may be"),
+    "late start": ("x,v,action,reward\n" + "1,,0,0\n" * 30 + "1,2,0,0\n", "'v', row 0"),
+    "units": ("x,v,action,reward\n" + "1,90%,0,0\n" * 3, "'90%'"),
+    "switch": (FRAME.assign(heater=True).to_csv(), "'heater' has no next-state"),
+    "episode lengths": (
+        npz(obs=TABLE, act=LABELS, rew=LABELS, traj_lengths=[9, 31]),
+        "'traj_lengths'",
+    ),
     "bad flag": (FRAME.assign(done="maybe").to_csv(), "'done', row 0"),
     "continuous": (FRAME.assign(action=TABLE[:, 0]).to_csv(), "discretise"),
     "many actions": (pd.concat([FRAME] * 10).assign(action=range(400)).to_csv(), "discretise"),
@@ -200,7 +212,14 @@ def test_every_column_is_accounted_for():
     roles = read(frame.to_csv()).roles
     assert roles["ignore"] == ["", "humidity"]
     assert sorted(name for names in roles.values() for name in names) == sorted(["", *frame])
-    assert read(CSV).log.coordinates == ["speed", "angle"]
+    assert read(FRAME[:2].to_csv()).log.coordinates == ["speed", "angle"]
+
+
+def test_a_header_of_column_numbers_is_not_a_row():
+    columns = {"state": ["0", "1"], "action": ["2"], "next_state": ["3", "4"], "reward": ["5"]}
+    for header in (True, False):
+        content = FRAME.set_axis(range(6), axis=1).to_csv(index=False, header=header)
+        assert np.array_equal(read(content, columns=columns).log.table, TABLE)
 
 
 def test_a_mapping_covers_other_names():

@@ -164,6 +164,7 @@ class Columns(Request):
     action: str | None = None
     reward: str | None = None
     terminal: Names | None = None
+    not_terminal: Names | None = None
     timeout: Names | None = None
     episode: Names | None = None
     step: Names | None = None

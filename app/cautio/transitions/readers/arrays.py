@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from cautio.transitions.readers.names import coordinate_of
+from cautio.transitions.readers.names import compact, coordinate_of
 from cautio.transitions.readers.plan import Options
 from cautio.transitions.readers.source import (
     BATCH_ROWS,
@@ -83,6 +83,9 @@ def _per_step(arrays: Arrays, options: Options, steps: int, subject: str) -> lis
     """The arrays with an entry for each step. One that matters must be among them."""
     for name, array in arrays.items():
         matters = any(options.names(role, name) for role in ("reward", "terminal", "timeout"))
+        matters |= compact(name) == "episode" or (
+            steps > 2 and abs(len(array) - steps) == 1 and "episode" not in name
+        )
         if len(array) != steps and (matters or coordinate_of(name)[0].startswith("state:")):
             raise unreadable(
                 f"{subject} has {steps} actions but {len(array)} entries in {quoted(name)}.",

@@ -1,5 +1,6 @@
 """Turn a column's cells into numbers, flags or labels, or say which cell will not do."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from cautio.transitions.sample import LARGEST_NUMBER
 
 _TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0")
 _FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0")
+_NEARLY_A_NUMBER = r"^\s*(true|false|[\[(].*\d.*|\W?[\d.,]*\d\s*\D{0,4})\s*$"
 _MISSING = pa.array(["", "NA", "None", "null"])
 
 
@@ -30,7 +32,9 @@ def numbers(cells: Cells, decimal_comma: bool) -> NDArray[Any]:
     if is_text(cells):
         cells = pc.utf8_trim_whitespace(cells)
         if (cells[0].as_py() or "").startswith(("[", "(")):
-            inside = pc.utf8_trim(cells, "[]() \n")
+            # NumPy prints each number of a list as np.float64(0.1).
+            inside = pc.replace_substring_regex(cells, r"np\.\w+\(([^)]*)\)", r"\1")
+            inside = pc.utf8_trim(inside, "[]() \n")
             inside = pc.if_else(pc.equal(inside, ""), None, inside)
             cells, decimal_comma = pc.split_pattern_regex(inside, r"[\s,;]+"), False
     if hasattr(cells.type, "value_type"):
@@ -72,6 +76,8 @@ def _parsed(cells: Cells, decimal_comma: bool) -> Cells:
     try:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:
+        for word, digit in (("true", "1"), ("false", "0")):
+            text = pc.if_else(pc.equal(pc.utf8_lower(text), word), digit, text)
         text = pc.if_else(pc.is_in(text, _MISSING), None, pc.replace_substring(text, "−", "-"))
     good, bad = 0, len(text) + 1
     while bad - good > 1:
@@ -84,7 +90,11 @@ def _parsed(cells: Cells, decimal_comma: bool) -> Cells:
         return parsed
     value = cells[good].as_py()
     mark = "a comma" if decimal_comma else "a point"
-    hint = f" (decimals take {mark} here, and thousands no mark)" if {*value} & {*",."} else ""
+    hint = (
+        f" (decimals take {mark} here, and thousands no mark)"
+        if re.fullmatch(r"[-+\d\s.,]+", value)
+        else ""
+    )
     raise CellError(good, f"is {quoted(value)}, not a number{hint}")
 
 
@@ -101,14 +111,17 @@ def require_finite(values: NDArray[Any], excused: NDArray[np.bool_] | None = Non
 
 
 def looks_numeric(cells: Cells, decimal_comma: bool) -> bool:
-    """Whether any of the first cells is a number: a few bad cells must not hide a coordinate."""
-    for row in range(min(len(cells), 20)):
-        try:
-            if not np.isnan(numbers(cells[row : row + 1], decimal_comma)).all():
-                return True
-        except CellError:
-            continue
-    return False
+    """Blank, bad or badly written cells must not hide a coordinate."""
+    if is_text(cells):
+        has_number = pc.any(
+            pc.match_substring_regex(cells, r"^\s*[-+−]?[\d.,]*\d([eE][-+]?\d+)?\s*$")
+        )
+        nearly = pc.match_substring_regex(cells, _NEARLY_A_NUMBER, ignore_case=True)
+        return bool(has_number.as_py()) or 2 * (pc.sum(nearly).as_py() or 0) > len(cells)
+    try:
+        return not np.isnan(numbers(cells, decimal_comma)).all()
+    except CellError as error:
+        return error.row > 0
 
 
 def labels(cells: Cells) -> tuple[list[Any], NDArray[Any]]:

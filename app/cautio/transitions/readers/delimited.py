@@ -53,7 +53,14 @@ def _layout(head: str, options: Options) -> _Layout:
             if len(filled) < 2:
                 continue
             named = sum(any(options.names(r, n) for n in filled) for r in ("action", "reward"))
-            if all(_NUMBER.fullmatch(name) for name in filled):
+            is_numbered = len(filled) > 2 and filled == [str(i) for i in range(len(filled))]
+            if below and all(
+                other[:1] == [str(i)] and len(other) > len(row) and other[-1]
+                for i, other in enumerate(below, 1)
+            ):
+                # R writes row numbers with no heading above them.
+                names, row = ["", *names], ["", *row]
+            if not is_numbered and all(_NUMBER.fullmatch(name) for name in filled):
                 # No header: the columns are called by their positions.
                 numbered = [str(column) for column in range(len(row))]
                 layout = _Layout(

@@ -17,7 +17,7 @@ _CHUNK = 2**20
 _BATCH_ROWS = 8192
 _BETWEEN = re.compile(r"[\s,]*")
 # Where the list of records opens: at the very start, or as in a request's body.
-_LIST = re.compile(r'\A\s*\[|"transitions"\s*:\s*\[')
+_LIST = re.compile(r'\A\s*\[|"(transitions|data)"\s*:\s*\[(?=\s*[{\]])')
 
 
 def read_json(file: BinaryIO, head: str, options: Options) -> Source:
@@ -26,10 +26,12 @@ def read_json(file: BinaryIO, head: str, options: Options) -> Source:
     def records() -> Iterator[dict[str, Any]]:
         return _records(file, opening.end() if opening else None)
 
-    first = list(islice(records(), 2))
+    first = list(islice(records(), 20))
     if not first:
         raise unreadable("The file has no rows.")
-    rewards = [value for name, value in first[0].items() if options.names("reward", name)]
+    rewards = [
+        value for record in first for name, value in record.items() if options.names("reward", name)
+    ]
     is_nested = any(isinstance(value, list | dict) and len(value) > 1 for value in rewards)
     if is_nested and len(first) == 1:
         return flat_source("json", _columns(first[0]), options)
@@ -102,7 +104,16 @@ def _flat(record: dict[str, Any]) -> dict[str, Any]:
 
 def _columns(record: dict[str, Any]) -> Arrays:
     """Data frames write a column as an object from row labels to values."""
-    lists = {name: list(v.values()) if isinstance(v, dict) else v for name, v in record.items()}
+    lists: dict[str, Any] = {}
+    for name, value in record.items():
+        if (
+            isinstance(value, dict)
+            and not all(label.isdigit() for label in value)
+            and list in map(type, value.values())
+        ):
+            lists |= _flat({name: value})
+        else:
+            lists[name] = list(value.values()) if isinstance(value, dict) else value
     return {name: _cells(v if isinstance(v, list) else []) for name, v in lists.items()}
 
 

@@ -9,9 +9,12 @@ from cautio.transitions.readers.names import (
     ROLE_NAMES,
     compact,
     coordinate_of,
-    is_bookkeeping,
+    is_earlier,
     is_episode_id,
+    is_index,
+    is_info,
     plays,
+    words,
 )
 from cautio.transitions.readers.source import listed, quoted, unreadable
 
@@ -54,11 +57,12 @@ def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[
     for role, groups in ROLE_NAMES.items():
         for rank, group in enumerate(groups):
             # A short name that has a successor, such as t with next_t, is a coordinate.
-            is_weak = rank > 0 or role == "step"
+            is_weak = role == "step" or (rank > 0 and role in ("action", "reward"))
             found = [
                 name
                 for name in free
-                if compact(name) in group.split() and not (is_weak and keys[name][0] in followed)
+                if compact(name) in group.split()
+                and not (is_weak and not keys[name][1] and keys[name][0] in followed)
             ]
             if role not in given and (rank == 0 or not roles.get(role)):
                 take(role, found)
@@ -68,12 +72,15 @@ def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[
     if "episode" not in given:
         take("episode", [name for name in free if is_episode_id(name)])
     taken = {compact(name) for columns in roles.values() for name in columns}
-    take("ignore", [n for n in free if is_bookkeeping(n) or (keys[n][1] and keys[n][0] in taken)])
+    take("ignore", [n for n in free if is_info(n) or (keys[n][1] and keys[n][0] in taken)])
+    take("unplaced", [name for name in free if is_index(name)])
     _require_one_each(roles, names)
 
     state, successors = _state_columns(free, given, is_numeric)
     roles["state"], roles["next_state"] = state, successors
-    take("ignore", [name for name in free if name not in state + successors])
+    take("unplaced", [name for name in free if name not in state + successors])
+    take("ignore", [name for name in roles["unplaced"] if names.count(name) > 1])
+    roles["unplaced"] = [name for name in roles["unplaced"] if names.count(name) == 1]
     counts = Counter(names)
     for role, columns in roles.items():
         for name in (name for name in columns if counts[name] > 1 and role != "ignore"):
@@ -103,11 +110,21 @@ def _state_columns(
     successor_of: dict[str, str] = {}
     for name in free:
         key, is_next = coordinate_of(name)
+        if (
+            re.fullmatch(r"(s|o|obs|state)2", name)
+            and name[:-1] in free
+            and f"{name[:-1]}1" not in free
+        ):
+            key, is_next = coordinate_of(name[:-1])[0], True
         if is_next and successor_of.setdefault(key, name) != name:
             raise unreadable(f"{listed([successor_of[key], name])} name the same coordinate.")
     others = {name: coordinate_of(name)[0] for name in free if name not in successor_of.values()}
     state = given.get("state") or _recognised_state(others, successor_of, is_numeric)
+    if "state" not in given and not successor_of and (earlier := _earlier_states(free, state)):
+        raise _unplaced(earlier, "may be the state in which the action was taken")
     if "next_state" in given:
+        if "state" not in given and len(state) > 1:
+            raise unreadable('Name "state" in columns too, in the same order as "next_state".')
         return state, given["next_state"]
 
     keys = [coordinate_of(name)[0] for name in state]
@@ -118,6 +135,11 @@ def _state_columns(
     if 0 < len(lonely) < len(state):
         raise _unplaced(lonely, "has no next-state column, though other coordinates have")
     return state, [] if lonely else [successor_of[key] for key in keys]
+
+
+def _earlier_states(free: list[str], state: list[str]) -> list[str]:
+    keys = {coordinate_of(name)[0] for name in state}
+    return [n for n in free if is_earlier(n) and coordinate_of(" ".join(words(n)[1:]))[0] in keys]
 
 
 def _recognised_state(

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import re
 import zlib
 from typing import BinaryIO, NamedTuple
 from zipfile import BadZipFile
@@ -18,7 +19,7 @@ from cautio.transitions.readers.parquet import read_parquet
 from cautio.transitions.readers.plan import Options, Roles, plan
 from cautio.transitions.readers.rows import read_rows
 from cautio.transitions.readers.series import link_rows, with_lags
-from cautio.transitions.readers.source import Limits, Source, unreadable
+from cautio.transitions.readers.source import Limits, Source, quoted, unreadable
 
 _HEAD_BYTES = 2**17
 _FORMATS = {b"PAR1": "Parquet", b"PK": "npz", b"\x89HDF": "HDF5"}
@@ -63,6 +64,7 @@ def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
     if options.was_float32:
         log.bits = [min(bits, 32) for bits in log.bits]
     if "next_state" not in roles:
+        _require_episodes_by_row(source, roles)
         link_rows(log)
     if options.lags or options.action_lags:
         log = with_lags(log, options.lags, options.action_lags, limits)
@@ -87,9 +89,20 @@ def _open(file: BinaryIO, head: bytes, kind: str, options: Options, limits: Limi
     text = codecs.getincrementaldecoder("utf-8-sig")().decode(head)
     if not text.strip():
         raise unreadable("The file is empty.")
-    if text.lstrip().startswith(("[", "{")):
+    if text.lstrip().startswith(("[", "{", "//")):
         return read_json(file, text, options)
     return read_delimited(file, text, options)
+
+
+def _require_episodes_by_row(source: Source, roles: Roles) -> None:
+    marked = roles.keys() & {"episode", "episode_start", "episode_end", "terminal", "timeout"}
+    for name in source.extras:
+        if not marked and source.rows is not None and re.match("ep|traj", name, re.IGNORECASE):
+            raise unreadable(
+                f"{quoted(name)} describes episodes, but does not have an entry for each row. Add "
+                "an array `episode` that has, so that no rows are joined across episodes.",
+                column=name[:64],
+            )
 
 
 def _numeric(source: Source, names: list[str]) -> list[str]:

@@ -11,6 +11,7 @@ from cautio.transitions.readers.table import Table
 
 
 def read_rows(source: Source, roles: Roles, limits: Limits) -> Log:
+    """Each "unplaced" column is moved to the role that it turns out to have."""
     (action,) = roles["action"]
     actions = Actions(source, action, limits.actions)
     episodes, table = Episodes(source, roles), Table(source, roles, limits)

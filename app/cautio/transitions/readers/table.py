@@ -69,7 +69,8 @@ class Table:
         if d == 0 or following != d or rewards != 1:
             raise unreadable(
                 f"The state has {d} coordinates, the next state {following} and the reward "
-                f"{rewards}. The first two must be equal, and the reward one number."
+                f"{rewards}. The first two must be equal, and the reward one number. Give "
+                "parallel environments their own rows."
             )
         self._limits.require("unpacked_bytes", 8 * (self._source.rows or 0) * (2 * d + 1))
         self._table = np.empty((self._source.rows or 0, 2 * d + 1))
