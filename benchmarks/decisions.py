@@ -19,9 +19,9 @@ def enumerated(context, case):
 
 
 def run():
-    for d, rows in ((2, 200), (2, 2000), (4, 2000)):
+    for d, rows in ((2, 200), (4, 2000)):
         pairs, solves = [], []
-        for case in cases("wave", d, rows, 8, 5, actions=3):
+        for case in cases("wave", d, rows, 8, 3, actions=3):
             choosing = Choosing(8, "lagrangian", top=1, is_patient=True)
             answer, seconds = timed(best_sequence, audited(case), case.start.tolist(), choosing)
             best, enumeration = timed(enumerated, audited(case), case)

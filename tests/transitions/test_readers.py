@@ -10,6 +10,8 @@ import pytest
 
 from cautio.errors import CautioError, TooLargeError, UnreadableFileError
 from cautio.transitions.export import write_parquet
+from cautio.transitions.readers import isolated
+from cautio.transitions.readers.plan import Options
 from tests.systems import transitions
 from tests.transitions.files import (
     ARRAYS,
@@ -285,6 +287,15 @@ def test_damaged_bytes_are_read_or_refused(name):
         except CautioError:
             refused += 1
     assert refused > 10
+
+
+def test_a_reader_that_does_not_end_is_stopped(tmp_path, monkeypatch):
+    (path := tmp_path / "log.h5").write_bytes(SAME["d4rl"])
+    with path.open("rb") as file:
+        assert np.array_equal(isolated.read_isolated(file, Options(), LIMITS).log.table, TABLE)
+        monkeypatch.setattr(isolated, "SECONDS", 0.0)
+        with pytest.raises(UnreadableFileError, match="did not end"):
+            isolated.read_isolated(file, Options(), LIMITS)
 
 
 def test_an_export_reads_back_as_the_same_transitions():

@@ -131,8 +131,10 @@ class Planner:
         pruning = Pruning(self._hopeful, margin, self.method if sign > 0 else -1, continues)
         until = share_of(deadline, 0.7)
         look = _FIRST_LOOK if len(self.problem.actions) <= _SHORT_HORIZON else _GLANCE
+        # A look also finds a witness, which must not leave exact with fewer sequences seen.
+        work = self.work * (1.5 if self.method == EXACT else 1.0)
         seeding = without_grace(share_of(deadline, 0.25))
-        wanted = Search(self.method, sign, top, floor, look, self.work, until, seeding)
+        wanted = Search(self.method, sign, top, floor, look, work, until, seeding)
         problem = self.problem._replace(start=start, deadline=until)
         found = search(problem, wanted, pruning, self._cautious if sign > 0 else self._no_tails)
 

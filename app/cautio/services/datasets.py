@@ -10,11 +10,12 @@ from typing_extensions import TypedDict
 from cautio.compiled import Floats, share_of
 from cautio.cores import map_on_cores
 from cautio.settings import Settings
-from cautio.store.datasets import Store, index
+from cautio.store.datasets import Store, index, storage_errors
 from cautio.transitions.diagnostics import OutputDiagnostics, diagnose
 from cautio.transitions.log import ENDS_EPISODE, NO_HISTORY, TERMINAL, TIMEOUT
+from cautio.transitions.readers.isolated import read_isolated
 from cautio.transitions.readers.plan import Options
-from cautio.transitions.readers.read import Reading, read_file
+from cautio.transitions.readers.read import HDF5_MAGIC, Reading, read_file
 from cautio.transitions.readers.source import Limits
 from cautio.transitions.sample import Action, Sample
 
@@ -90,7 +91,10 @@ def upload(
 ) -> Dataset:
     """Store a file's transitions, unless they are there already, and say how it was read."""
     limits = Limits(*(getattr(settings, f"max_{limit}") for limit in Limits._fields))
-    reading = read_file(file, options, limits)
+    file.seek(0)
+    read = read_isolated if file.read(len(HDF5_MAGIC)) == HDF5_MAGIC else read_file
+    with storage_errors():
+        reading = read(file, options, limits)
 
     def keep() -> Dataset:
         dataset = _description(reading, name)

@@ -14,8 +14,8 @@ from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 from cautio.errors import DiskFullError, NotFoundError, StorageError
 from cautio.store.cache import Cache
 from cautio.store.database import connect, datasets
-from cautio.store.files import FORMAT_VERSION, read_log, sweep, write_log
-from cautio.transitions.log import Log
+from cautio.store.files import sweep, write_log
+from cautio.transitions.log import FORMAT_VERSION, Log
 from cautio.transitions.sample import Assumptions, Rule, Sample
 
 # What an entry of the cache costs besides its arrays.
@@ -146,7 +146,8 @@ class Store:
 
     def _read(self, row: Row[Any]) -> Log:
         try:
-            log = read_log(self.folder / row.file)
+            with (self.folder / row.file).open("rb") as file:
+                log = Log.load(file)
         except (ValueError, FileNotFoundError):
             log = None
         if log is None or log.digest() != row.id:

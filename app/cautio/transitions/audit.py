@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import ROUND_CEILING, Context
 from typing import Any
 
-from cautio.compiled import Floats
+from cautio.compiled import Floats, seconds_left
 from cautio.cores import map_on_cores
 from cautio.errors import ContradictionError, TimeLimitError
 from cautio.transitions.fits import Fits, fit_nodes, no_fits
@@ -71,7 +71,9 @@ def worst_pairs(
     test = PairTest(output.first, output.stop, float(rule.lipschitz), *slacks)
 
     def worst_pair(code: int) -> WorstPair:
-        fits, root = _fits(sample, code, output), sample.roots[code]
+        is_late = seconds_left(deadline[1:]) <= 0
+        fits = no_fits(sample.tree) if is_late else _fits(sample, code, output)
+        root = sample.roots[code]
         return loosen(sample.tree, root, fits, test, by_constant, _BLOCK_ROWS, deadline)
 
     codes = range(len(sample.actions)) if codes is None else codes

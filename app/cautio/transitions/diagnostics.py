@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import TypedDict
 
-from cautio.compiled import Floats, share_of, without_grace
+from cautio.compiled import Floats, seconds_left, share_of, without_grace
 from cautio.transitions.audit import least_constant, rounded_up, worst_pairs
 from cautio.transitions.sample import Action, Output, Rule, Sample
 
 # Shares of the tolerance at which a constant of 0 fits.
 _TOLERANCES = (1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)
-_SUBSAMPLES = (64, 16, 4)
+_SUBSAMPLES = (4, 16, 64)
 _FEWEST_ROWS = 20
 # A smooth system's constant levels off. Across a jump, 16 times the rows at least double it.
 _JUMP_GROWTH = 2.0
@@ -67,18 +67,12 @@ class _Slopes(NamedTuple):
 
 def diagnose(sample: Sample, name: str, deadline: Floats) -> OutputDiagnostics:
     output, count = sample.output(name), len(sample.rows)
-    shuffled = np.random.default_rng(0).permutation(count)
-    parts = [
-        sample.part(np.sort(shuffled[: count // share]))
-        for share in _SUBSAMPLES
-        if count // share >= _FEWEST_ROWS * len(sample.actions)
-    ]
-    shares = [0.25] * len(parts) + [0.7]
-    sized = [
-        (len(part.rows), _slopes(part, output, 0.0, share_of(deadline, share)))
-        for part, share in zip([*parts, sample], shares, strict=True)
-    ]
-    whole = sized[-1][1]
+    whole = _slopes(sample, output, 0.0, share_of(deadline, 0.6))
+    sized, shuffled = [(count, whole)], np.random.default_rng(0).permutation(count)
+    for rows in (count // share for share in _SUBSAMPLES):
+        if rows >= _FEWEST_ROWS * len(sample.actions) and seconds_left(deadline) > 0:
+            part = sample.part(np.sort(shuffled[:rows]))
+            sized.insert(0, (rows, _slopes(part, output, 0.0, share_of(deadline, 0.4))))
     earlier = sized[-3][1].largest if len(sized) > 2 else None
     keeps_growing = earlier is not None and (whole.largest or 0.0) > _JUMP_GROWTH * earlier
 
@@ -87,8 +81,13 @@ def diagnose(sample: Sample, name: str, deadline: Floats) -> OutputDiagnostics:
     )
     widest = max(pair.test.slack for pair in flat) / 2 - output.error
     tolerances = [rounded_up(widest * share) for share in _TOLERANCES] if widest > 0 else []
-    curve = [(e, _slopes(sample, output, e, share_of(deadline, 0.5))) for e in tolerances]
-    conflicts, worst = _conflicts(sample, output)
+    curve = [
+        (e, _slopes(sample, output, e, share_of(deadline, 0.5)))
+        for e in tolerances
+        if seconds_left(deadline) > 0
+    ]
+    may_conflict = whole.largest is None or (not whole.complete and seconds_left(deadline) > 0)
+    conflicts, worst = _conflicts(sample, output) if may_conflict else (0, [])
     return {
         "smallest_constant": whole.largest,
         "by_action": whole.by_action,
@@ -100,7 +99,8 @@ def diagnose(sample: Sample, name: str, deadline: Floats) -> OutputDiagnostics:
             {"tolerance": tolerance, "smallest_constant": found.largest}
             for tolerance, found in [(0.0, whole), *curve[::-1]]
         ],
-        "complete": all(found.complete for _, found in [*sized, *curve]),
+        "complete": seconds_left(deadline) > 0
+        and all(found.complete for _, found in [*sized, *curve]),
     }
 
 

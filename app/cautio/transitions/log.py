@@ -3,12 +3,17 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from typing import BinaryIO
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from cautio.compiled import Floats
+from cautio.errors import StorageError
 from cautio.transitions.sample import Action, Sample
+
+FORMAT_VERSION = 1
 
 # Bits of `Log.flags`. The numbers are part of the stored format.
 TERMINAL, TIMEOUT, ENDS_EPISODE, NO_SUCCESSOR, NO_HISTORY = 1, 2, 4, 8, 16
@@ -37,6 +42,25 @@ class Log:
         for array in (self.table, self.codes, self.flags):
             digest.update(array.data)
         return digest.hexdigest()
+
+    def save(self, file: BinaryIO) -> None:
+        """A line of JSON, then the table, codes and flags, each in NumPy's npy format."""
+        header = {"actions": self.actions, "coordinates": self.coordinates, "bits": self.bits}
+        file.write(json.dumps({"format_version": FORMAT_VERSION, **header}).encode() + b"\n")
+        for array in (self.table, self.codes, self.flags):
+            # NumPy's own writer would hide the reason for a failed write.
+            npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
+            file.write(array.data)
+
+    @classmethod
+    def load(cls, file: BinaryIO) -> "Log":
+        header = json.loads(file.readline())
+        if header.pop("format_version") != FORMAT_VERSION:
+            raise StorageError(
+                "A later version of Cautio stored this data set. Upgrade to open it."
+            )
+        table, codes, flags = (npy.read_array(file, allow_pickle=False) for _ in range(3))
+        return cls(table, codes, flags, **header)
 
     def sample(self, rows: NDArray[np.bool_], *, has_successors: bool = True) -> Sample:
         return Sample(

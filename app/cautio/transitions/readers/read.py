@@ -21,8 +21,9 @@ from cautio.transitions.readers.rows import read_rows
 from cautio.transitions.readers.series import link_rows, with_lags
 from cautio.transitions.readers.source import Limits, Source, quoted, unreadable
 
+HDF5_MAGIC = b"\x89HDF"
 _HEAD_BYTES = 2**17
-_FORMATS = {b"PAR1": "Parquet", b"PK": "npz", b"\x89HDF": "HDF5"}
+_FORMATS = {b"PAR1": "Parquet", b"PK": "npz", HDF5_MAGIC: "HDF5"}
 _REFUSED = {
     b"\x1f\x8b": "The file is compressed with gzip. Upload it unpacked.",
     b"\x80": "The file is a Python pickle, which is never loaded. Save it as Parquet or npz.",
