@@ -65,7 +65,7 @@ def run():
                 with running_server() as server:
                     times, peaks = zip(*(upload(server, path) for _ in range(3)), strict=True)
                 share = peaks[0] / (case.table.nbytes + case.labels.nbytes)
-                work = f"Upload {path.suffix[1:]}, d = {d}: memory {share:.1f} × the arrays"
+                work = f"Upload {path.suffix[1:]}, d = {d}: memory {share:.2f} × the arrays"
                 pair = sorted(times)[1], timed(read_and_index, path, d)[1]
                 report(work, "read, SciPy KDTree", [pair], "0.5x" if path.suffix != ".csv" else "")
 

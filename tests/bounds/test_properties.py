@@ -8,7 +8,7 @@ import pytest
 
 from tests import peers
 from tests.helpers import METHODS, ask, case_on, is_valid, random_case, request_of
-from tests.systems import wave
+from tests.systems import paper, wave
 
 
 def lower(method, case, **changes):
@@ -36,6 +36,14 @@ def test_bounds_are_ordered_certified_and_hold_the_true_return(seed):
 @pytest.mark.parametrize("seed", range(60))
 def test_chain_bounds_equal_their_matrix_forms(seed):
     _, case = random_case(seed)
+    assert lower("cgrl", case) == pytest.approx(peers.cgrl(case), abs=1e-10)
+    assert lower("trust-region", case) == pytest.approx(peers.trust_region(case), abs=1e-10)
+
+
+@pytest.mark.parametrize(("rows", "horizon"), [(600, 5), (4500, 2)])
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_chain_bounds_are_exact_on_an_isometry_where_little_can_be_pruned(d, rows, horizon):
+    case = case_on(paper(d), np.random.default_rng(d), rows, [1, 0, 0, 1, 0][:horizon])
     assert lower("cgrl", case) == pytest.approx(peers.cgrl(case), abs=1e-10)
     assert lower("trust-region", case) == pytest.approx(peers.trust_region(case), abs=1e-10)
 

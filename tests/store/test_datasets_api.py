@@ -14,7 +14,7 @@ from cautio.api.examples import example_request
 from cautio.api.questions import KINDS
 from tests.api.test_errors import problem_of
 from tests.api.test_openapi import assert_fits
-from tests.helpers import ask, running_server, without
+from tests.helpers import ROOT, ask, running_server, without
 from tests.transitions.files import ARRAYS, CSV, FRAME, LABELS, SYSTEM, TABLE, npz
 from tests.transitions.test_readers import REFUSED, SAME
 
@@ -109,6 +109,13 @@ def test_the_list_is_paged_newest_first(service):
     assert seen[:5] == ids[::-1]
     assert seen == [dataset["id"] for dataset in service.get("/v1/datasets").json()["datasets"]]
     assert problem_of(service.get("/v1/datasets?limit=0"), 422)["field"] == "limit"
+
+
+def test_the_shipped_csv_is_the_shipped_request(service):
+    request = json.loads((ROOT / "examples/dosing.json").read_text())
+    dataset = stored(service, (ROOT / "examples/dosing.csv").read_bytes())
+    by_id = without(request, "transitions") | {"dataset": dataset["id"]}
+    assert service.post("/v1/best-sequence", json=by_id).json() == ask("best-sequence", request)
 
 
 def test_options_come_as_form_fields(service):

@@ -7,6 +7,7 @@ import numpy as np
 
 from cautio.bounds.core import core_of
 from cautio.bounds.problem import Problem, best_reward_in, reward_of
+from cautio.bounds.sweep import by_column, sweep
 from cautio.compiled import Floats, Ints, overdue, stack_memory, with_room
 from cautio.jit import inline, inner, routine
 from cautio.transitions.tree import (
@@ -22,6 +23,8 @@ from cautio.transitions.tree import (
     squared_gap,
     squared_reach,
 )
+
+_MOST_SWEPT = 4096
 
 
 class Cones(NamedTuple):
@@ -142,6 +145,9 @@ def advance(problem: Problem, root: int, cones: Cones, step: Step) -> Frontier:
     links, costs = np.empty((32, 2), np.int64), np.empty((32, 1))
     count, best_cost, best_row = 0, math.inf, 0
     apex, core_cost = core_of(cones.tree.table, cones.costs, cones.slope)
+    # Cones that all survived the last step will hardly be pruned in this one either.
+    is_crowded = nodes[root, STOP] - nodes[root, START] < 2 * len(cones.costs) <= 2 * _MOST_SWEPT
+    columns = by_column(cones.tree.table[: len(cones.costs) if is_crowded else 0])
     stack = stack_memory()
     stack[0], depth, visits = root, 1, 0
     while depth > 0:
@@ -166,7 +172,18 @@ def advance(problem: Problem, root: int, cones: Cones, step: Step) -> Frontier:
         room = count + nodes[node, STOP] - nodes[node, START]
         links, costs = with_room(links, room), with_room(costs, room)
         count, best_row, best_cost = _cost_leaf(
-            problem, node, cones, apex, core_cost, step, links, costs, count, best_row, best_cost
+            problem,
+            node,
+            cones,
+            columns,
+            apex,
+            core_cost,
+            step,
+            links,
+            costs,
+            count,
+            best_row,
+            best_cost,
         )
     work = 1500.0 + visits * 50.0 * (4 + d) * len(cones.costs) ** 0.25
     return _undominated(problem, links[:count], costs, best_row, best_cost, step, work)
@@ -198,6 +215,7 @@ def _cost_leaf(
     problem: Problem,
     node: int,
     cones: Cones,
+    columns: Floats,
     apex: Floats,
     core_cost: float,
     step: Step,
@@ -214,7 +232,11 @@ def _cost_leaf(
         ceiling = _ceiling(step, best_cost + step.slope * apart, reward)
         if core_cost + cones.slope * math.sqrt(squared_distance(apex, table, row, 0)) >= ceiling:
             continue
-        value, parent = lowest(cones, 0, state, state, ceiling, -math.inf)
+        if columns.shape[1]:
+            guess = links[count - 1, 1] if count else 0
+            value, parent = sweep(columns, cones.costs, cones.slope, state, ceiling, guess)
+        else:
+            value, parent = lowest(cones, 0, state, state, ceiling, -math.inf)
         if parent >= 0:
             cost = step.gain * value - step.reward_weight * reward
             links[count, 0], links[count, 1], costs[count, 0] = row, parent, cost

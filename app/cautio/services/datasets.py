@@ -1,14 +1,13 @@
 """Upload, describe and diagnose data sets."""
 
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import Any, BinaryIO, Literal, cast
+from typing import BinaryIO, Literal, cast
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from cautio.compiled import Floats, share_of
-from cautio.cores import map_on_cores
 from cautio.settings import Settings
 from cautio.store.datasets import Store, index, storage_errors
 from cautio.transitions.diagnostics import OutputDiagnostics, diagnose
@@ -96,16 +95,14 @@ def upload(
     with storage_errors():
         reading = read(file, options, limits)
 
-    def keep() -> Dataset:
-        dataset = _description(reading, name)
-        store.add(dataset["id"], reading.log, dataset)
-        return dataset
-
+    dataset = _description(reading, name)
     # Writing mostly waits for the disk, so the index is built meanwhile.
-    tasks: list[Callable[[], Any]] = [keep, lambda: index(reading.log)]
-    dataset, sample = map_on_cores(lambda task: task(), tasks)
+    with ThreadPoolExecutor(1) as pool:
+        stored = pool.submit(store.add, dataset["id"], reading.log, dataset)
+        sample = index(reading.log)
+    stored.result()
     store.sample(dataset["id"], sample)
-    return cast(Dataset, dataset)
+    return dataset
 
 
 def _description(reading: Reading, name: str) -> Dataset:
