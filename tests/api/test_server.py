@@ -22,13 +22,13 @@ def test_concurrent_clients_get_the_answers_they_get_alone(server):
 
 def test_health_answers_while_a_solve_runs(server):
     rng = np.random.default_rng(0)
-    hard = request_of(case_on(wave(rng, 4), rng, 100, [0, 1] * 10)) | {"time_limit": 1}
+    hard = request_of(case_on(wave(rng, 4), rng, 100, [0, 1] * 10)) | {"time_limit": 0.5}
     with ThreadPoolExecutor(1) as pool:
         solving, answered = pool.submit(server.post, "/v1/bounds/exact", json=hard), 0
         while not solving.done():
             answered += server.get("/health").status_code == 200
     assert solving.result().json()["status"] == "time_limit"
-    assert answered > 20
+    assert answered > 10
 
 
 def test_an_audit_that_outlasts_the_time_limit_gives_no_bound(server):

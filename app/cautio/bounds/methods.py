@@ -14,7 +14,7 @@ from cautio.bounds.problem import (
 )
 from cautio.bounds.prove import prove
 from cautio.bounds.result import Bound
-from cautio.bounds.scs import LARGEST_FOR_SCS, fits_scs, solve_with_scs
+from cautio.bounds.scs import CHOSEN, LARGEST_FOR_SCS, SECOND_TRY, fits_scs, solve_with_scs
 from cautio.compiled import seconds_left
 from cautio.errors import ContradictionError, TimeLimitError, TooLargeError
 
@@ -35,7 +35,7 @@ def bound(
                 limit=LARGEST_FOR_SCS,
             )
         found = prove(problem, TRUST_REGION, effort)
-        found = solve_with_scs(problem, found) or prove(problem, LAGRANGIAN, effort)
+        found = solve_with_scs(problem, found, CHOSEN) or prove(problem, LAGRANGIAN, effort)
     else:
         found = _second_try(problem, method, prove(problem, method, effort))
     raise_failure(found.status)
@@ -47,7 +47,7 @@ def _second_try(problem: Problem, method: int, first: Bound) -> Bound:
     if first.is_settled or first.status in (SOLVED, CONTRADICTION):
         return first
     has_room = fits_scs(problem) and seconds_left(problem.deadline) > 0
-    second = solve_with_scs(problem, first) if has_room else None
+    second = solve_with_scs(problem, first, SECOND_TRY) if has_room else None
     if second is None or second.status == CONTRADICTION:
         return second or first
     best = second if second.value > first.value else first

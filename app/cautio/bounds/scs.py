@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,9 +25,19 @@ LARGEST_FOR_SCS = 20_000
 warnings.filterwarnings("ignore", "Solution may be inaccurate")
 
 
-def solve_with_scs(problem: Problem, known: Bound) -> Bound | None:
+class Patience(NamedTuple):
+    rounds: int
+    iterations: int  # in each round
+
+
+CHOSEN = Patience(MOST_ROUNDS, 100_000)
+# Nobody asked for the second try, so it must end soon, and by count so that answers repeat.
+SECOND_TRY = Patience(4, 2_500)
+
+
+def solve_with_scs(problem: Problem, known: Bound, patience: Patience) -> Bound | None:
     """The Lagrangian bound from a trust-region chain, or None if no program needs solving."""
-    return _solve(problem, known, _minimise)
+    return _solve(problem, known, _minimise, patience)
 
 
 def fits_scs(problem: Problem) -> bool:
@@ -35,19 +46,24 @@ def fits_scs(problem: Problem) -> bool:
 
 def compile_rounds(problem: Problem, known: Bound) -> None:
     """Run the kernels around SCS once, without importing it."""
-    _solve(problem, known, _no_solution)
+    _solve(problem, known, _no_solution, SECOND_TRY)
 
 
 def _solve(
-    problem: Problem, known: Bound, minimise: Callable[[Program, float, float], Solution]
+    problem: Problem,
+    known: Bound,
+    minimise: Callable[[Program, float, float, int], Solution],
+    patience: Patience,
 ) -> Bound | None:
     chain, box = known.chain, known.tree.box
     if not (needs_solver(chain) and fits_solver(problem)):
         return None
     goal, rules = Goal(chain.tolerance, math.inf, False), first_rules(problem, chain)
-    for _ in range(MOST_ROUNDS):
+    for _ in range(patience.rounds):
         posed = begin_round(problem, box, rules, goal)
-        solution = minimise(posed.program, posed.tolerance, seconds_left(problem.deadline))
+        solution = minimise(
+            posed.program, posed.tolerance, seconds_left(problem.deadline), patience.iterations
+        )
         relaxed, rules = end_round(problem, box, posed, solution, goal, 0.0)
         if len(rules) == 0 or seconds_left(problem.deadline) <= 0:
             break
@@ -59,7 +75,7 @@ def _no_solution(program: Program, *_: float) -> Solution:
     return Solution(np.zeros(len(program.cost)), np.zeros(count), np.zeros(count), 0.0)
 
 
-def _minimise(program: Program, tolerance: float, seconds: float) -> Solution:
+def _minimise(program: Program, tolerance: float, seconds: float, iterations: int) -> Solution:
     # Importing CVXPY takes a second, and most processes never need it.
     from cvxpy import Minimize, SolverError, Variable
     from cvxpy import Problem as Model
@@ -88,7 +104,7 @@ def _minimise(program: Program, tolerance: float, seconds: float) -> Solution:
     cones = [sum_squares(z[at : at + d]) <= z[at + d] for at in range(0, size, d + 2)]
     try:
         Model(Minimize(program.cost @ z), [rules, *cones]).solve(
-            solver="SCS", eps=tolerance, time_limit_secs=max(seconds, 1e-3)
+            solver="SCS", eps=tolerance, max_iters=iterations, time_limit_secs=max(seconds, 1e-3)
         )
     except SolverError:
         return _no_solution(program)

@@ -28,6 +28,7 @@ datasets = Table(
     Column("format_version", Integer, nullable=False),
     Column("file", String(128), nullable=False),
     Column("description", JSON, nullable=False),
+    # By action, assumptions that passed. With terminal rows, only their reward part was tested.
     Column("audits", JSON, nullable=False),
     sqlite_autoincrement=True,
 )
