@@ -79,9 +79,9 @@ def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[
     state, successors = _state_columns(free, given, is_numeric)
     roles["state"], roles["next_state"] = state, successors
     take("unplaced", [name for name in free if name not in state + successors])
-    take("ignore", [name for name in roles["unplaced"] if names.count(name) > 1])
-    roles["unplaced"] = [name for name in roles["unplaced"] if names.count(name) == 1]
     counts = Counter(names)
+    take("ignore", [name for name in roles["unplaced"] if counts[name] > 1])
+    roles["unplaced"] = [name for name in roles["unplaced"] if counts[name] == 1]
     for role, columns in roles.items():
         for name in (name for name in columns if counts[name] > 1 and role != "ignore"):
             raise unreadable(
@@ -92,7 +92,8 @@ def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[
 
 def _require_one_each(roles: Roles, names: list[str]) -> None:
     parts = [name for name in names if re.fullmatch(r"act(ions?)?\d+", compact(name))]
-    if len(parts) > 1 and set(parts) - set(roles["ignore"]) != set(roles["action"]) <= set(parts):
+    chosen, kept = set(roles["action"]), set(parts) - set(roles["ignore"])
+    if len(parts) > 1 and chosen <= set(parts) and chosen != kept:
         raise unreadable(
             f"The action has several columns ({listed(parts)}). Discretise it into one column "
             "with a few distinct values."
