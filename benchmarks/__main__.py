@@ -1,6 +1,6 @@
 import sys
 
-from benchmarks import audit, decisions, horizons, http, two_step, uploads
+from benchmarks import audit, decisions, horizons, http, real_systems, two_step, uploads
 from cautio.services.warm_up import warm_up
 
 SUITES = {
@@ -10,14 +10,16 @@ SUITES = {
     "decisions": decisions,
     "uploads": uploads,
     "http": http,
+    "real-systems": real_systems,
 }
+
+TIMING_COLUMNS = ["Work", "Cautio", "Peer", "Its time", "Ratio", "Target"]
 
 names = sys.argv[1:] or list(SUITES)
 if unknown := set(names) - set(SUITES):
     sys.exit(f"No benchmark is called {', '.join(unknown)}. There are {', '.join(SUITES)}.")
 warm_up()
 for name in names:
-    print(
-        f"\n## {name}\n\n| Work | Cautio | Peer | Its time | Ratio | Target |\n" + "|---" * 6 + "|"
-    )
+    columns = getattr(SUITES[name], "COLUMNS", TIMING_COLUMNS)
+    print(f"\n## {name}\n\n| {' | '.join(columns)} |\n" + "|---" * len(columns) + "|")
     SUITES[name].run()

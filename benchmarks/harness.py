@@ -9,8 +9,8 @@ import numpy as np
 from cautio.compiled import deadline_in
 from cautio.services.context import Context
 from cautio.settings import Settings
-from cautio.transitions.audit import audit
-from cautio.transitions.sample import Assumptions, Rule, Sample
+from cautio.transitions.assumptions import Assumptions, Rule, Rules
+from cautio.transitions.sample import Sample
 from tests.helpers import case_on
 from tests.systems import paper, wave
 
@@ -33,13 +33,14 @@ def cases(system_name, d, rows, horizon, count, actions=2):
 
 def indexed(case):
     sample = Sample(case.table, case.labels, np.unique(case.labels).tolist())
-    assumptions = Assumptions(Rule(case.l_f, case.noise), Rule(case.l_r, case.noise))
+    rules = Rules(Rule(case.l_f, case.noise), Rule(case.l_r, case.noise))
+    assumptions = Assumptions(dict.fromkeys(sample.actions, rules))
     return Context(sample, assumptions, case.discount, deadline_in(3600), SETTINGS)
 
 
 def audited(case):
     context = indexed(case)
-    audit(context.sample, context.assumptions, context.deadline)
+    context.problem(case.start, case.actions)
     return context
 
 

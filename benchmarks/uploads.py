@@ -11,8 +11,6 @@ from pyarrow import csv, parquet
 from scipy.spatial import KDTree
 
 from benchmarks.harness import cases, indexed, report, timed
-from cautio.transitions.audit import audit
-from cautio.transitions.sample import Assumptions, Rule
 from tests import peers
 from tests.helpers import running_server
 
@@ -70,9 +68,9 @@ def run():
                 report(work, "read, SciPy KDTree", [pair], "0.5x" if path.suffix != ".csv" else "")
 
         context, few = indexed(case), slice(None, None, ROWS // ROWS_FOR_ALL_PAIRS)
-        roomy = Assumptions(Rule(1.1 * case.l_f), Rule(1.1 * case.l_r))
+        context.assumptions = context.assumptions.multiplied(1.1, ["lipschitz"])
         start = time.perf_counter()
-        audit(context.sample, roomy, context.deadline)
+        context.problem(case.start, case.actions)
         seconds = time.perf_counter() - start
         pairs = timed(peers.audit, case.table[few], case.labels[few], case.l_f, case.l_r)[1]
         scaled = pairs * (ROWS / ROWS_FOR_ALL_PAIRS) ** 2

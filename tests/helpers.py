@@ -1,12 +1,16 @@
 """Ways to ask questions in the tests: in this process, and of a real server."""
 
+import atexit
+import io
 import json
+import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import cache
 from os import environ
 from pathlib import Path
 
@@ -16,7 +20,10 @@ import orjson
 
 from cautio.api.parsing import parse
 from cautio.api.questions import KINDS, Call
+from cautio.services.datasets import upload
 from cautio.settings import Settings
+from cautio.store.datasets import Store
+from cautio.transitions.readers.plan import Options
 from tests.peers import Case
 from tests.systems import paper, transitions, wave
 
@@ -28,11 +35,27 @@ REFERENCE = [
 ]
 
 
+@cache
+def _store():
+    folder = Path(tempfile.mkdtemp())
+    store = Store(folder, None, 2**30)
+    atexit.register(shutil.rmtree, folder)
+    atexit.register(store.close)
+    return store
+
+
+def stored(arrays):
+    """The id under which `ask` finds these arrays, uploaded as npz."""
+    file = io.BytesIO()
+    np.savez(file, **arrays)
+    return upload(_store(), Settings(), file, "log.npz", Options({}, 0, 0, False))["id"]
+
+
 def ask(path, request, **changes):
     """The API's own parsing and answering, without the network."""
     kind = KINDS[path]
     answer = kind.ask(
-        parse(kind.request, json.dumps(request | changes).encode()), Call.now(Settings(), None)
+        parse(kind.request, json.dumps(request | changes).encode()), Call.now(Settings(), _store())
     )
     return orjson.loads(orjson.dumps(answer))
 

@@ -168,3 +168,27 @@ def worst_breach(case, states, rewards):
                         np.linalg.norm(states[t + 1] - states[other + 1]) - case.l_f * apart
                     )
     return max(worst)
+
+
+def reweighted_curvature(table, labels, constants, start, actions):
+    """The second-order interval as a plain prototype finds it, for scaled states.
+
+    The weights come from six rounds of reweighted least squares over 6(d + 1) neighbours, and the
+    state's error grows by L_f at each step. `constants` is (L, K, ε) for dynamics and reward.
+    """
+    d, z, radius, middle, half = len(start), np.array(start), 0.0, 0.0, 0.0
+    for action in actions:
+        rows = table[labels == action]
+        near = rows[np.argpartition(((rows[:, :d] - z) ** 2).sum(axis=1), 6 * d + 6)[: 6 * d + 6]]
+        offsets = near[:, :d] - z
+        squares, weights = (offsets**2).sum(axis=1) + 1e-12, np.ones(len(near))
+        design, target = np.vstack([np.ones(len(near)), offsets.T]), np.eye(d + 1)[0]
+        for _ in range(6):
+            freedom = (np.abs(weights) + 1e-9) / squares
+            weights = freedom * (design.T @ np.linalg.lstsq(design * freedom @ design.T, target)[0])
+        weights /= weights.sum()
+        sizes = np.linalg.norm(weights @ offsets), abs(weights) @ squares / 2, abs(weights).sum()
+        middle += weights @ near[:, -1]
+        half += constants[1][0] * radius + np.dot(constants[1], sizes)
+        z, radius = weights @ near[:, d:-1], constants[0][0] * radius + np.dot(constants[0], sizes)
+    return middle - half, middle + half

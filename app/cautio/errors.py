@@ -55,6 +55,11 @@ class EpisodesEndError(InvalidInputError):
     title = "The data have terminal rows"
 
 
+class LeavesRegionError(InvalidInputError):
+    name = "leaves-region"
+    title = "The state is not proved to stay in the region"
+
+
 class NotFoundError(CautioError):
     name = "not-found"
     title = "There is no such data set"

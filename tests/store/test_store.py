@@ -1,4 +1,5 @@
 import shutil
+import sqlite3
 from contextlib import closing
 
 import numpy as np
@@ -8,11 +9,13 @@ from alembic.migration import MigrationContext
 
 from cautio.compiled import deadline_in
 from cautio.errors import ContradictionError, NotFoundError, StorageError
+from cautio.services.context import Context
+from cautio.settings import Settings
 from cautio.store.cache import Cache
 from cautio.store.database import connect, metadata
 from cautio.store.datasets import Store
 from cautio.transitions import audit
-from cautio.transitions.sample import Assumptions, Rule
+from cautio.transitions.assumptions import Assumptions, Rule, Rules
 from tests.helpers import ROOT
 from tests.transitions.files import FRAME, read
 
@@ -21,6 +24,13 @@ def added(store, reward):
     log = read(FRAME.assign(reward=reward).to_csv()).log
     store.add(log.digest(), log, {})
     return log.digest()
+
+
+def audited(store, id, dynamics, reward):
+    sample = store.sample(id)
+    assumptions = Assumptions(dict.fromkeys(sample.actions, Rules(dynamics, reward)))
+    context = Context(sample, assumptions, 1.0, deadline_in(9), Settings())
+    context.problem(np.zeros(sample.dimension), sample.actions[:1])
 
 
 def test_the_migrations_give_the_declared_tables(tmp_path, database_url):
@@ -39,12 +49,12 @@ def test_a_second_server_shares_data_audits_and_deletions(tmp_path, database_url
     ):
         id = added(one, 1.0)
         assert one.sample(id) is one.sample(id)
-        audit.audit(one.sample(id), Assumptions(Rule(1.0), Rule(1.0)), deadline_in(9))
+        audited(one, id, Rule(1.0), Rule(1.0))
         first = len(audits)
-        audit.audit(two.sample(id), Assumptions(Rule(2.0), Rule(1.0, 0.1)), deadline_in(9))
+        audited(two, id, Rule(2.0), Rule(1.0, 0.1))
         assert len(audits) == first > 0
         with pytest.raises(ContradictionError):
-            audit.audit(two.sample(id), Assumptions(Rule(0.1), Rule(1.0)), deadline_in(9))
+            audited(two, id, Rule(0.1), Rule(1.0))
         one.delete(id)
         with pytest.raises(NotFoundError):
             two.sample(id)
@@ -72,6 +82,23 @@ def test_a_data_folder_of_format_1_opens_whole(tmp_path):
         assert np.array_equal(log.table, [[0, 0.5, 1], [0.5, 0.25, 2], [0.25, 0.25, 3]])
         assert ([log.actions[c] for c in log.codes], log.coordinates) == (["a", 2, "a"], ["x"])
         assert len(store.sample(dataset["id"]).rows) == dataset["rows"] == 2
+
+
+@pytest.mark.parametrize("terminal_rows", [0, 1])
+def test_audits_of_format_1_are_kept_as_far_as_they_were_made(tmp_path, terminal_rows):
+    shutil.copytree(ROOT / "tests/data/format_1", tmp_path, dirs_exist_ok=True)
+    with closing(sqlite3.connect(tmp_path / "cautio.db")) as database, database:
+        database.execute(
+            "UPDATE datasets SET audits = ?, description = json_set(description, ?, ?)",
+            ["[[[[1, 0], [2, 0.5]]], []]", "$.terminal_rows", terminal_rows],
+        )
+    with closing(Store(tmp_path, None, 10**9)) as store:
+        passes = store.sample(store.page(None, 1)[0][0]["id"]).passes
+        passes.refresh()
+    assert passes.holds("0:reward", (2, 0.5))
+    assert not passes.holds("0:reward", (2, 0.4))
+    assert not passes.holds("1:reward", (2, 0.5))
+    assert passes.holds("0:dynamics", (1, 0)) == (terminal_rows == 0)
 
 
 def test_the_cache_drops_the_least_recently_used():

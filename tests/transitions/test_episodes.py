@@ -126,7 +126,7 @@ def test_the_hair_dryer_series_is_read_with_lags():
 def test_float32_arrays_are_marked_even_when_their_values_look_round():
     arrays = {"obs": np.arange(8, dtype=np.float32), "actions": np.zeros(8), "rewards": np.zeros(8)}
     log = read(npz(**arrays)).log
-    assert log.sample(log.usable()).state.error == pytest.approx(6 * 2.0**-22)
+    assert log.sample().state.error == pytest.approx(6 * 2.0**-22)
 
 
 @pytest.mark.filterwarnings("ignore")

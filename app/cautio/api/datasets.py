@@ -11,11 +11,12 @@ from fastapi.responses import StreamingResponse
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
+from cautio.advice.proposal import USUAL_HORIZON
 from cautio.api.parsing import limited_body, parse
-from cautio.api.questions import Call
-from cautio.api.requests import DataRequest, UploadOptions
+from cautio.api.questions import KINDS, Call
+from cautio.api.requests import DiagnosticsRequest, UploadOptions
 from cautio.errors import InvalidInputError
-from cautio.services.datasets import diagnose_dataset, upload
+from cautio.services.datasets import upload
 from cautio.settings import Settings
 from cautio.store.datasets import Store, storage_errors
 from cautio.transitions.export import write_parquet
@@ -81,10 +82,14 @@ def dataset_routes(settings: Settings, store: Store) -> APIRouter:
 
     @router.get("/{id}/diagnostics")
     def diagnose(
-        id: str, time_limit: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None
+        id: str,
+        time_limit: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None,
+        horizon: Annotated[int, Query(ge=1)] = USUAL_HORIZON,
     ) -> Response:
-        request = DataRequest.model_construct(time_limit=time_limit)
-        return _json(diagnose_dataset(store, id, Call.now(settings, store).deadline(request)))
+        request = DiagnosticsRequest.model_construct(
+            dataset=id, time_limit=time_limit, horizon=horizon
+        )
+        return _json(KINDS["diagnostics"].ask(request, Call.now(settings, store)))
 
     return router
 

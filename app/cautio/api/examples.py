@@ -13,6 +13,7 @@ _TRANSITIONS = [
 _FIELDS = {
     "transitions": _TRANSITIONS,
     "lipschitz": {"dynamics": 0.75, "reward": 1.0},
+    "curvature": {"dynamics": 0.1, "reward": 0.1},
     "initial_state": [0.25],
     "initial_states": [[0.25], [0.9]],
     "actions": ["dose", "rest"],
@@ -48,5 +49,8 @@ _CERTIFICATE = {
 def example_request(path: str) -> dict[str, Any]:
     values = {**_FIELDS, "certificate": _CERTIFICATE}
     fields = KINDS[path].request.model_fields
-    required = [name for name, field in fields.items() if field.is_required()]
+    required = [
+        name for name, field in fields.items() if field.is_required() or name == "lipschitz"
+    ]
+    required += ["curvature"] if path == "bounds/curvature" else []
     return {name: values[name] for name in ["transitions", *required]}

@@ -39,7 +39,7 @@ def openapi_document() -> dict[str, Any]:
     types = {t for kind in KINDS.values() for t in (kind.request, kind.answer)}
     types |= {ProblemDocument, Dataset, DatasetPage, UploadOptions}
     references, definitions = TypeAdapter.json_schemas(
-        [(t, "validation", TypeAdapter(t)) for t in types],
+        [(t, "validation", TypeAdapter(t)) for t in sorted(types, key=repr)],
         ref_template=_REFERENCE + "{model}",
         schema_generator=_ClientSchema,
     )
@@ -94,7 +94,10 @@ def _dataset_paths(schemas: dict[str, Any], refusals: dict[str, Any]) -> dict[st
         query("limit", type="integer", minimum=1, maximum=1000, default=50),
         query("cursor", type="integer", minimum=0, maximum=2**31 - 1),
     ]
-    timing = [query("time_limit", type="number", format="double", exclusiveMinimum=0)]
+    timing = [
+        query("time_limit", type="number", format="double", exclusiveMinimum=0),
+        query("horizon", type="integer", minimum=1),
+    ]
     by_id = {
         "parameters": [{"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}]
     }

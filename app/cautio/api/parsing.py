@@ -1,15 +1,16 @@
 """Turn a request body into a request, or into an error that names the cause and the place."""
 
 import re
-from collections.abc import AsyncGenerator
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator
 from difflib import get_close_matches
-from typing import TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from starlette.requests import ClientDisconnect, Request
 
-from cautio.api.requests import Columns, Lipschitz, Transition
+from cautio.api.assumptions import Assumed
 from cautio.errors import InvalidInputError
 from cautio.services.context import require_at_most
 from cautio.settings import Settings
@@ -18,7 +19,10 @@ from cautio.transitions.sample import LARGEST_NUMBER
 Model = TypeVar("Model", bound=BaseModel)
 
 _PIECE_BYTES = 2**20
-_ASSUMPTIONS = {"lipschitz", "tolerance", "discount"}
+_ASSUMPTION_KEY = re.compile(
+    rb'"(%s)"\s*:'
+    % "|".join([*Assumed.model_fields, "discount", "dynamics", "coordinates"]).encode()
+)
 _MOST_ERRORS = 10
 _LONGEST_NAME = 64
 
@@ -70,10 +74,35 @@ def parse(model: type[Model], body: bytes) -> Model:
 
 def _without_repeats(request: Model, body: bytes) -> Model:
     """Of two equal keys the parser keeps the last, which would ignore an assumption."""
-    for name in request.model_fields_set & _ASSUMPTIONS:
-        if len(re.findall(rb'"%s"\s*:' % name.encode(), body)) > 1:
-            raise InvalidInputError(f"{name} is given twice.", field=name)
+    if not isinstance(request, Assumed):
+        return request
+    given = Counter(_keys(request))
+    written = Counter(_ASSUMPTION_KEY.findall(body))
+    for name, count in written.items():
+        if count > given[name.decode()]:
+            raise InvalidInputError(f"{name.decode()} is given twice.", field=name.decode())
     return request
+
+
+def _keys(model: BaseModel) -> Iterator[str]:
+    for name in model.model_fields_set:
+        yield name
+        value = getattr(model, name)
+        for part in value if name == "by_action" else [value]:
+            if isinstance(part, BaseModel):
+                yield from _keys(part)
+
+
+def _names_at(shape: Any, place: tuple[int | str, ...]) -> list[str]:
+    """The fields of the object at this place in a request."""
+    while get_args(shape):
+        shape = get_args(shape)[0]
+    if isinstance(shape, type) and issubclass(shape, BaseModel):
+        fields = {name: field.annotation for name, field in shape.model_fields.items()}
+    else:
+        fields = shape.__annotations__
+    names = [name for name in place if isinstance(name, str)]
+    return _names_at(fields[names[0]], tuple(names[1:])) if names else list(fields)
 
 
 def _field(detail: ErrorDetails) -> str:
@@ -84,10 +113,7 @@ def _field(detail: ErrorDetails) -> str:
 def _message(model: type[BaseModel], detail: ErrorDetails) -> str:
     kind, place = detail["type"], detail["loc"]
     if kind == "extra_forbidden":
-        known = (
-            model if len(place) == 1 else Columns if place[0] == "columns" else Lipschitz
-        ).model_fields
-        names = list(Transition.__annotations__ if len(place) == 3 else known)
+        names = _names_at(model, place[:-1])
         close = get_close_matches(str(place[-1])[:_LONGEST_NAME].lower(), names, 1, 0.7)
         return "Unknown field" + (f"; did you mean {close[0]}" if close else "")
     if LARGEST_NUMBER in (abs(v) for v in detail.get("ctx", {}).values() if isinstance(v, float)):

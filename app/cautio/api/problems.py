@@ -19,7 +19,8 @@ from cautio.errors import (
     TimeLimitError,
     TooLargeError,
 )
-from cautio.transitions.sample import Action
+from cautio.proofs.format import OpenBox
+from cautio.transitions.assumptions import Action
 
 MEDIA_TYPE = "application/problem+json"
 STATUS_CODES: dict[type[CautioError], int] = {
@@ -38,7 +39,7 @@ class FieldError(TypedDict):
 
 
 class Contradiction(TypedDict, total=False):
-    """Two rows that break a constant. Either smallest value would let all the data pass."""
+    """Rows that break a constant. Either smallest value would let all the data pass."""
 
     field: str
     action: Action
@@ -60,6 +61,8 @@ class ProblemDocument(Contradiction):
     column: NotRequired[str]
     episode: NotRequired[str]
     limit: NotRequired[float]
+    step: NotRequired[int]
+    region: NotRequired[OpenBox]
     errors: NotRequired[list[FieldError]]
     contradictions: NotRequired[list[Contradiction]]
 

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from cautio.api import requests
+from cautio.api.assumptions import assumptions_of, scope_of
+from cautio.api.fields import Request
 from cautio.bounds.problem import Method
 from cautio.compiled import Floats, deadline_in
 from cautio.errors import InvalidInputError
@@ -16,11 +18,13 @@ from cautio.services.bounds import bound_sequence, compare_sequences, full_effor
 from cautio.services.certificates import verify_certificate
 from cautio.services.context import Context, require_at_most
 from cautio.services.coverage import sample_dispersion
-from cautio.services.datasets import Diagnostics, diagnose_dataset, diagnostics
+from cautio.services.diagnostics import Diagnostics, diagnostics
+from cautio.services.sensitivity import Decision, SensitivityAnswer, sensitivity
 from cautio.services.sequences import Choosing, best_sequence, best_sequences, next_measurements
 from cautio.settings import Settings
 from cautio.store.datasets import Store
-from cautio.transitions.sample import Assumptions, Rule, Sample
+from cautio.transitions.assumptions import Scope
+from cautio.transitions.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -64,18 +68,21 @@ class Call:
         distinct = len(set(actions))
         require_at_most(distinct, self.settings, "max_actions", "transitions", "distinct actions")
         bits = int(request.precision.removeprefix("float")) if request.precision else None
-        return Sample.from_rows(np.array(numbers).reshape(len(rows), -1), actions, bits)
+        terminal = np.array([row.get("terminal", False) for row in rows])
+        return Sample.from_rows(np.array(numbers).reshape(len(rows), -1), actions, bits, terminal)
+
+    def within(self, request: requests.DataRequest, whole: Sample, scope: Scope) -> Sample:
+        return (
+            self.store.within(request.dataset, scope)
+            if request.dataset and any(scope)
+            else whole.within(scope)
+        )
 
     def context(self, request: requests.Question) -> Context:
-        deadline, lipschitz, tolerance = (
-            self.deadline(request),
-            request.lipschitz,
-            request.tolerance,
-        )
-        assumptions = Assumptions(
-            Rule(lipschitz.dynamics, tolerance.dynamics), Rule(lipschitz.reward, tolerance.reward)
-        )
-        return Context(self.sample(request), assumptions, request.discount, deadline, self.settings)
+        deadline, whole = self.deadline(request), self.sample(request)
+        sample = self.within(request, whole, scope_of(request, whole.dimension))
+        assumptions = assumptions_of(request, sample)
+        return Context(sample, assumptions, request.discount, deadline, self.settings)
 
 
 def _ragged(position: int, row: requests.Transition, d: int) -> InvalidInputError:
@@ -90,7 +97,9 @@ def _ragged(position: int, row: requests.Transition, d: int) -> InvalidInputErro
     )
 
 
-def _bound(method: Method, request: requests.BoundRequest, call: Call, **options: Any) -> Any:
+def _bound(
+    method: Method | None, request: requests.BoundRequest, call: Call, **options: Any
+) -> Any:
     context, start = call.context(request), request.initial_state
     return bound_sequence(context, start, request.actions, method, upper=request.upper, **options)
 
@@ -134,21 +143,28 @@ def _dispersion(request: requests.DispersionRequest, call: Call) -> Any:
     return sample_dispersion(call.context(request), box.low, box.high, request.horizon)
 
 
-def _diagnostics(request: requests.DataRequest, call: Call) -> Any:
-    sample, deadline = call.sample(request), call.deadline(request)
-    if request.dataset is None:
-        return diagnostics(sample, sample, deadline)
-    return diagnose_dataset(call.store, request.dataset, deadline)
+def _diagnostics(request: requests.DiagnosticsRequest, call: Call) -> Any:
+    require_at_most(request.horizon, call.settings, "max_horizon", "horizon", "steps")
+    return diagnostics(call.sample(request), request.horizon, call.deadline(request))
 
 
 def _verify(request: requests.VerifyRequest, call: Call) -> Any:
-    return verify_certificate(call.sample(request), request.certificate, call.deadline(request))
+    whole = call.sample(request)
+    within = partial(call.within, request, whole)
+    return verify_certificate(whole, within, request.certificate, call.deadline(request))
+
+
+def _sensitivity(request: requests.SensitivityRequest, call: Call) -> Any:
+    decision = Decision(
+        request.initial_state, request.actions, request.baseline, request.threshold, request.method
+    )
+    return sensitivity(call.context(request), decision, request.factors, set(request.vary))
 
 
 @dataclass(frozen=True)
 class Kind:
     summary: str
-    request: type[requests.Request]
+    request: type[Request]
     answer: type
     ask: Callable[[Any, Call], Any]
 
@@ -159,7 +175,7 @@ KINDS = {
         "The tightest bound on a sequence that a fixed effort proves",
         requests.BoundRequest,
         answers.BoundAnswer,
-        partial(_bound, "exact"),
+        partial(_bound, None),
     ),
     "bounds/cgrl": Kind(
         "The CGRL bound: one chain of transitions",
@@ -185,6 +201,12 @@ KINDS = {
         answers.BoundAnswer,
         _exact,
     ),
+    "bounds/curvature": Kind(
+        "The second-order bound: local affine models, with their errors carried along",
+        requests.BoundRequest,
+        answers.BoundAnswer,
+        partial(_bound, "curvature"),
+    ),
     "best-sequence": Kind(
         "The sequence whose worst case is best",
         requests.BestSequenceRequest,
@@ -203,6 +225,12 @@ KINDS = {
         answers.ComparisonAnswer,
         _compare,
     ),
+    "sensitivity": Kind(
+        "The bounds as the constants are multiplied, and the factor at which a decision fails",
+        requests.SensitivityRequest,
+        SensitivityAnswer,
+        _sensitivity,
+    ),
     "next-measurements": Kind(
         "Where new transitions would most help to settle the choice",
         requests.MeasurementsRequest,
@@ -216,8 +244,8 @@ KINDS = {
         _dispersion,
     ),
     "diagnostics": Kind(
-        "The smallest constants that the data allow, and signs of jumps and noise",
-        requests.DataRequest,
+        "The smallest constants that the data allow, and a proposal for all assumptions",
+        requests.DiagnosticsRequest,
         Diagnostics,
         _diagnostics,
     ),

@@ -1,68 +1,35 @@
-"""The shapes of requests. Unknown fields are refused, so that no assumption is ever ignored."""
+"""The shapes of requests."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, NotRequired, get_args
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
-    PlainValidator,
     SkipValidation,
     with_config,
 )
 from typing_extensions import TypedDict
 
-from cautio.bounds.certificate import Certificate
+from cautio.advice.proposal import USUAL_HORIZON
+from cautio.api.assumptions import Assumed
+from cautio.api.fields import STRICT, Action, Actions, Count, Number, Request, Size, State
 from cautio.bounds.methods import Solver
 from cautio.bounds.problem import Method
-from cautio.transitions.sample import ACTION_RULE, LARGEST_NUMBER, is_action
+from cautio.proofs.format import Certificate
+from cautio.services.sensitivity import USUAL_FACTORS, Varied
+from cautio.transitions.sample import LARGEST_NUMBER
 
-_STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
-
-def _action(value: Any) -> Any:
-    if not is_action(value):
-        raise ValueError(ACTION_RULE)
-    return value
+Factor = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 
-Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
-Size = Annotated[float, Field(ge=0, le=LARGEST_NUMBER)]
-Count = Annotated[int, Field(ge=1, le=10**9)]
-State = Annotated[list[Number], Field(min_length=1, fail_fast=True)]
-# Being Python code, this validator also lets other threads run while a long list is parsed.
-Action = Annotated[str | int | float, PlainValidator(_action, json_schema_input_type=str | float)]
-Actions = Annotated[list[Action], Field(min_length=1, fail_fast=True)]
-
-
-@with_config(_STRICT)
+@with_config(STRICT)
 class Transition(TypedDict):
-    """Taking `action` in `state` gave `reward` and led to `next_state`."""
+    """Taking `action` in `state` gave `reward` and led to `next_state`, or ended the episode."""
 
     state: State
     action: Action
     reward: Number
     next_state: State
-
-
-class Request(BaseModel):
-    model_config = ConfigDict(**_STRICT, use_attribute_docstrings=True)
-
-
-class Lipschitz(Request):
-    """Upper limits, in the Euclidean norm, that hold for every action."""
-
-    dynamics: Size
-    """L_f: ‖f(x) − f(x′)‖ ≤ L_f·‖x − x′‖."""
-    reward: Size
-    """L_ρ: |ρ(x) − ρ(x′)| ≤ L_ρ·‖x − x′‖."""
-
-
-class Tolerance(Request):
-    """How far a logged value can be from the true one, on top of rounding."""
-
-    dynamics: Size = 0.0
-    reward: Size = 0.0
+    terminal: NotRequired[bool]
 
 
 class DataRequest(Request):
@@ -82,9 +49,7 @@ class VerifyRequest(DataRequest):
     """A malformed certificate is not an error: it is not valid."""
 
 
-class Question(DataRequest):
-    lipschitz: Lipschitz
-    tolerance: Tolerance = Tolerance()
+class Question(Assumed, DataRequest):
     discount: Annotated[float, Field(ge=0, le=1)] = 1.0
 
 
@@ -110,12 +75,14 @@ class ExactRequest(BoundRequest):
 
 class CompareRequest(SequenceQuestion):
     baseline: Actions
-    method: Method = "exact"
+    method: Method | None = None
+    """By default, the tightest that the assumptions allow."""
 
 
 class SearchQuestion(Question):
     horizon: Count = 2
-    method: Method = "exact"
+    method: Method | None = None
+    """By default, the tightest that the assumptions allow."""
 
 
 class RankingQuestion(SearchQuestion):
@@ -141,6 +108,22 @@ class BatchRequest(RankingQuestion):
 class MeasurementsRequest(SearchQuestion):
     initial_state: State
     count: Annotated[int, Field(ge=1, le=1000)] = 5
+
+
+class SensitivityRequest(SequenceQuestion):
+    """The decision is that `actions` beat `baseline`, or reach `threshold`, or else are optimal."""
+
+    baseline: Actions | None = None
+    threshold: Number | None = None
+    method: Method | None = None
+    factors: Annotated[list[Factor], Field(min_length=1, max_length=64)] = list(USUAL_FACTORS)
+    vary: Annotated[list[Varied], Field(min_length=1, max_length=4)] = list(get_args(Varied))
+    """Which constants the factor multiplies."""
+
+
+class DiagnosticsRequest(DataRequest):
+    horizon: Count = USUAL_HORIZON
+    """The length of the sequences on which the proposal is tuned and back-tested."""
 
 
 class Box(Request):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cautio.bounds.cgrl import sensitivities
 from cautio.bounds.leaf import concavity
-from cautio.bounds.problem import L_F, Problem, constant_at
+from cautio.bounds.problem import L_F, Problem, constant_at, fixed_steps, repeats_at
 from cautio.bounds.relaxation import Relaxed
 from cautio.compiled import Floats
 from cautio.jit import inline, inner, routine
@@ -13,7 +13,7 @@ from cautio.transitions.tree import HIGH, LOW, squared_distance
 
 
 class Split(NamedTuple):
-    step: int  # 0 if the box cannot be split
+    step: int  # −1 if the box cannot be split
     axis: int
     at: float
     loss: float  # an estimate of how far the relaxed path's return is below a real one's
@@ -28,15 +28,15 @@ def _width(box: Floats, t: int, i: int) -> float:
 def choose_split(problem: Problem, box: Floats, relaxed: Relaxed, repeats: bool) -> Split:
     """Split at the step whose height, or whose broken rule between steps, costs most."""
     states, heights = relaxed.path
-    strengths, step, loss = concavity(problem, relaxed.cuts), 1, 0.0
-    for t in range(1, len(box)):
+    strengths, step, loss = concavity(problem, relaxed.cuts), fixed_steps(problem), 0.0
+    for t in range(fixed_steps(problem), len(box)):
         loss += strengths[t] * heights[t]
         step = t if strengths[t] * heights[t] > strengths[step] * heights[step] else step
     split = _against_height(box, states, step, loss)
     worst, slopes = strengths[step] * heights[step], sensitivities(problem)
     for later in range(1, len(box) - 1 if repeats else 0):
         for t in range(later):
-            if problem.actions[t] == problem.actions[later]:
+            if repeats_at(problem, t, later):
                 l_f = constant_at(problem, t, L_F)
                 before = squared_distance(states[t], states, later, 0) + heights[t] + heights[later]
                 after = squared_distance(states[t + 1], states, later + 1, 0)
@@ -45,7 +45,7 @@ def choose_split(problem: Problem, box: Floats, relaxed: Relaxed, repeats: bool)
                     worst, split = cost, _against_repeat(box, t, later, l_f, loss + cost)
     if box[split.step, LOW, split.axis] < split.at < box[split.step, HIGH, split.axis]:
         return split
-    return Split(0, 0, 0.0, split.loss)
+    return Split(-1, 0, 0.0, split.loss)
 
 
 @inner

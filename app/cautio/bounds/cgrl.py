@@ -15,6 +15,7 @@ from cautio.bounds.chain import (
     unfinished_chain,
 )
 from cautio.bounds.cones import Step, advance, cones_at, first_frontier
+from cautio.bounds.known import is_known
 from cautio.bounds.problem import L_F, L_R, Problem, constant_at
 from cautio.compiled import Floats
 from cautio.jit import kernel, routine
@@ -38,7 +39,7 @@ def cgrl(problem: Problem) -> Chain:
     frontier, balls, earlier, count, work = first_frontier(), first_ball(), 0, 1, 0.0
     for t in range(horizon):
         cones = cones_at(problem, frontier, slopes[t])
-        step = Step(1.0, problem.discount**t, 0.0, slopes[t + 1])
+        step = Step(1.0, 0.0 if is_known(problem) else problem.discount**t, 0.0, slopes[t + 1])
         frontier = advance(problem, problem.roots[problem.actions[t]], cones, step)
         if len(frontier.rows) == 0:
             return unfinished_chain()

@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.bounds.cones import Frontier
+from cautio.bounds.known import is_known, known_floor, known_slope
 from cautio.bounds.problem import EPS_F, EPS_R, L_F, L_R, Problem, constant_at, reward_of
 from cautio.compiled import ROUNDOFF, TINY, Floats, Ints, with_room
-from cautio.jit import inline, routine
+from cautio.jit import inline, inner, routine
 from cautio.transitions.tree import squared_distance
 
 # Columns of `Chain.balls`.
 STEP, ROW, PARENT = range(3)
 # Columns of `Chain.picks`: the transition that bounds the reward, the ball from which it is
-# reached, and the smallest ball.
+# reached, and the smallest ball. A known reward needs no transition, and has row −1.
 REWARD_ROW, REWARD_BALL, ENCLOSURE = range(3)
 
 _RELATIVE_TOLERANCE = 1e-6
@@ -30,6 +31,8 @@ class Chain(NamedTuple):
     radii: Floats
     picks: Ints  # by step
     shares: Floats  # each step's part of the value
+    multipliers: Floats  # of `known_floor`
+    rewards: Floats  # each step's least reward, rounded down
     doubt: float  # Σ γ^t·L_ρ·(radius of the smallest ball); it changes with units as bounds do
     tolerance: float  # differences in return below this are not worth a solver's time
     work: float
@@ -52,10 +55,27 @@ def add_balls(balls: Ints, earlier: int, count: int, frontier: Frontier, step: i
     return balls
 
 
-@inline
-def centre_of(problem: Problem, row: int, i: int) -> float:
-    """Coordinate i of the centre of a ball with this transition."""
-    return float(problem.start[i] if row < 0 else problem.tree.table[row, len(problem.start) + i])
+@routine
+def centre_of(problem: Problem, row: int) -> Floats:
+    """The centre of a ball with this transition."""
+    d = len(problem.start)
+    return problem.start if row < 0 else problem.tree.table[row, d : 2 * d]
+
+
+@routine
+def floor_on_ball(problem: Problem, t: int, centre: Floats, radius: float) -> tuple[float, float]:
+    """A known reward's `known_floor` on a ball, with no slope."""
+    widths = np.empty(len(centre))
+    widths.fill(radius)
+    return known_floor(problem, problem.actions[t], centre, radius, widths, np.zeros(len(centre)))
+
+
+@inner
+def reward_slope(problem: Problem, t: int, centre: Floats, radius: float) -> float:
+    """The reward's Lipschitz constant, or for a known one its slope within a ball."""
+    if is_known(problem):
+        return known_slope(problem, problem.actions[t], centre, radius)
+    return constant_at(problem, t, L_R)
 
 
 @inline
@@ -69,8 +89,9 @@ def _reach(problem: Problem, centre_row: int, radius: float, row: int) -> float:
 
 @routine
 def unfinished_chain() -> Chain:
+    none = np.zeros(0)
     return Chain(
-        -math.inf, first_ball()[:1], np.zeros(1), first_ball()[:0], np.zeros(0), 0.0, 0.0, 0.0
+        -math.inf, first_ball()[:1], np.zeros(1), first_ball()[:0], none, none, none, 0.0, 0.0, 0.0
     )
 
 
@@ -87,7 +108,7 @@ def settle(problem: Problem, candidates: Ints, picks: Ints, work: float) -> Chai
                 position[ball], ball, kept = 1, candidates[ball, PARENT], kept + 1
 
     balls, radii = with_room(first_ball(), kept)[:kept], np.zeros(kept)
-    count = 1
+    count, radii[0] = 1, problem.radius
     for ball in range(1, len(candidates)):
         if position[ball]:
             step, row = candidates[ball, STEP], candidates[ball, ROW]
@@ -98,21 +119,31 @@ def settle(problem: Problem, candidates: Ints, picks: Ints, work: float) -> Chai
             radii[count] = (radius + constant_at(problem, step - 1, EPS_F)) * (1.0 + 4 * ROUNDOFF)
             position[ball], count = count, count + 1
 
-    shares = np.empty(horizon)
+    shares, multipliers, rewards = np.empty(horizon), np.zeros(horizon), np.empty(horizon)
     value, magnitude, doubt, weight = 0.0, 0.0, 0.0, 1.0
     for t in range(horizon):
         picks[t, ENCLOSURE] = position[picks[t, ENCLOSURE]]
         picks[t, REWARD_BALL] = ball = position[picks[t, REWARD_BALL]]
-        row = picks[t, REWARD_ROW]
-        reach = _reach(problem, balls[ball, ROW], radii[ball], row)
-        loss = constant_at(problem, t, L_R) * reach + constant_at(problem, t, EPS_R)
-        shares[t] = weight * (reward_of(problem, row) - loss)
+        loss = constant_at(problem, t, EPS_R)
+        if is_known(problem):
+            picks[t, REWARD_ROW] = -1
+            centre = centre_of(problem, balls[ball, ROW])
+            level, multipliers[t] = floor_on_ball(problem, t, centre, radii[ball])
+        else:
+            row = picks[t, REWARD_ROW]
+            loss += constant_at(problem, t, L_R) * _reach(
+                problem, balls[ball, ROW], radii[ball], row
+            )
+            level = reward_of(problem, row)
+        shares[t] = weight * (level - loss)
+        rewards[t] = level - loss - 8 * ROUNDOFF * (abs(level) + loss)
         value += shares[t]
-        magnitude += weight * (abs(reward_of(problem, row)) + loss)
-        doubt += weight * constant_at(problem, t, L_R) * radii[picks[t, ENCLOSURE]]
+        magnitude += weight * (abs(level) + loss)
+        ball = picks[t, ENCLOSURE]
+        centre = centre_of(problem, balls[ball, ROW])
+        doubt += weight * reward_slope(problem, t, centre, radii[ball]) * radii[ball]
         weight *= problem.discount
     value -= (2 * horizon + 8) * ROUNDOFF * magnitude + TINY
     rounding = 1e-13 * (horizon + len(problem.start)) * magnitude + 4 * TINY
-    return Chain(
-        value, balls, radii, picks, shares, doubt, _RELATIVE_TOLERANCE * doubt + rounding, work
-    )
+    tolerance = _RELATIVE_TOLERANCE * doubt + rounding
+    return Chain(value, balls, radii, picks, shares, multipliers, rewards, doubt, tolerance, work)

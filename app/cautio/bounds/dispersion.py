@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.bounds.cgrl import sensitivities
-from cautio.bounds.problem import EPS_F, EPS_R, L_F, L_R, Problem
+from cautio.bounds.problem import EPS_F, EPS_R, L_F, L_R, Problem, levelled
 from cautio.bounds.scan import highest, nearness_score
 from cautio.compiled import ROUNDOFF, TINY, Floats, copy_into, expired, with_room
 from cautio.jit import kernel, routine
@@ -83,7 +83,9 @@ def worst_gap(problem: Problem, alpha: float) -> float:
     The chain of the transitions nearest to that trajectory is already this close.
     """
     l_f, eps_f, l_r, eps_r = problem.constants.max(axis=0)[[L_F, EPS_F, L_R, EPS_R]]
-    slopes, horizon = sensitivities(problem), len(problem.actions)
+    slopes, horizon = sensitivities(levelled(problem, np.max)), len(problem.actions)
     rewards = (problem.discount ** np.arange(horizon)).sum() * (l_r * alpha + 2 * eps_r)
-    chain = slopes[0] * alpha + slopes[1:].sum() * ((1 + l_f) * alpha + 2 * eps_f)
+    chain = slopes[0] * (alpha + 2 * problem.radius) + slopes[1:].sum() * (
+        (1 + l_f) * alpha + 2 * eps_f
+    )
     return float((rewards + chain) * (1 + 8 * (horizon + 4) * ROUNDOFF))

@@ -78,7 +78,7 @@ def branch_and_bound(problem: Problem, first: Bound, root: Relaxed, effort: Effo
             status = EFFORT_LIMIT
         elif cited >= effort.cuts:
             status = SIZE_LIMIT
-        elif tree.links[node, SPLIT_STEP] == 0 or value > chain.value + 3.0 * chain.doubt:
+        elif tree.links[node, SPLIT_STEP] < 0 or value > chain.value + 3.0 * chain.doubt:
             status = REDUCED_ACCURACY
         else:
             status = _RUNNING

@@ -10,15 +10,26 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.bounds.chain import ENCLOSURE, ROW, Chain, centre_of
-from cautio.bounds.problem import EPS_F, EPS_R, L_F, L_R, Problem, constant_at, reward_of
+from cautio.bounds.known import is_known, known_gradient, known_value, least_bend
+from cautio.bounds.problem import (
+    EPS_F,
+    EPS_R,
+    L_F,
+    L_R,
+    Problem,
+    constant_at,
+    fixed_steps,
+    reward_of,
+)
 from cautio.compiled import ROUNDOFF, TINY, Floats, Ints
 from cautio.jit import inline, inner, routine
 from cautio.transitions.tree import HIGH, LOW
 
 # Columns of `Cuts.rules`. SOURCE is a table row, or for a REPEAT a later step.
 KIND, STEP, SOURCE = range(3)
-# A REPEAT is the rule between two steps that take the same action.
-REWARD, DYNAMICS, REPEAT = range(3)
+# A REPEAT is the rule between two steps that take the same action. START is the initial ball.
+# An ANCHOR's DISTANCE is coordinate SOURCE of the point where a known reward's tangent is taken.
+REWARD, DYNAMICS, REPEAT, START, ANCHOR = range(5)
 # Columns of `Cuts.numbers`. DISTANCE is where the square root is replaced by its tangent.
 WEIGHT, DISTANCE = range(2)
 
@@ -46,9 +57,9 @@ def root_box(problem: Problem, chain: Chain) -> Floats:
     box = np.empty((len(chain.picks), 2, len(problem.start)))
     for t in range(len(box)):
         ball = chain.picks[t, ENCLOSURE]
-        for i in range(len(problem.start)):
-            centre, radius = centre_of(problem, chain.balls[ball, ROW], i), 0.0
-            if t > 0:
+        for i, centre in enumerate(centre_of(problem, chain.balls[ball, ROW])):
+            radius = 0.0
+            if t >= fixed_steps(problem):
                 radius = max(chain.radii[ball], _NARROWEST)
                 radius += 4 * ROUNDOFF * (radius + abs(centre))
             box[t, LOW, i], box[t, HIGH, i] = centre - radius, centre + radius
@@ -70,6 +81,7 @@ def proved_value(problem: Problem, box: Floats, cuts: Cuts, with_rewards: bool) 
     horizon, d = len(box), len(problem.start)
     form = _Quadratic(box, np.zeros(horizon), np.zeros((horizon, d)), np.zeros(2))
     reward_weights, counts = np.zeros(horizon), np.zeros(horizon + 1)
+    anchors = np.zeros((horizon, d))
     for j in range(len(cuts.rules)):
         kind, t, source = cuts.rules[j, KIND], cuts.rules[j, STEP], cuts.rules[j, SOURCE]
         if cuts.numbers[j, WEIGHT] > 0.0:
@@ -77,6 +89,8 @@ def proved_value(problem: Problem, box: Floats, cuts: Cuts, with_rewards: bool) 
             counts[t + 1] += 1.0
             if kind == REWARD:
                 reward_weights[t] += cuts.numbers[j, WEIGHT]
+            elif kind == ANCHOR:
+                anchors[t, source], reward_weights[t] = cuts.numbers[j, DISTANCE], 1.0
             elif kind == REPEAT:
                 counts[source] += 1.0
                 counts[source + 1] += 1.0
@@ -89,6 +103,8 @@ def proved_value(problem: Problem, box: Floats, cuts: Cuts, with_rewards: bool) 
         if with_rewards:
             share = problem.discount**t / reward_weights[t]
         _add_step(problem, form, cuts, t, share)
+        if with_rewards and is_known(problem):
+            _add_tangent(problem, form, t, anchors[t], share)
         constant, form.totals[0] = constant + form.totals[0], 0.0
         most_terms = max(most_terms, counts[t])
     value = constant + _minimum(form)
@@ -117,9 +133,29 @@ def _add_step(problem: Problem, form: _Quadratic, cuts: Cuts, t: int, share: flo
             _add_constant(form, -eps_f * radius * weight)
             _add_term(form, t, -l_f * (radius / a) * weight, table[source, :d], table[source, :d])
             _add_term(form, t + 1, weight, successor, successor)
-        else:
+        elif kind == REPEAT:
             _add_separation(form, t + 1, source + 1, weight)
             _add_separation(form, t, source, -l_f * l_f * weight)
+        elif kind == START:
+            _add_constant(form, -weight * problem.radius * problem.radius)
+            _add_term(form, 0, weight, problem.start, problem.start)
+
+
+@inner
+def _add_tangent(problem: Problem, form: _Quadratic, t: int, anchor: Floats, share: float) -> None:
+    action = problem.actions[t]
+    value, error = known_value(problem, action, anchor)
+    _add_constant(form, share * value)
+    for i in range(len(anchor)):
+        gradient, doubt = known_gradient(problem, action, anchor, i)
+        corner = form.box[t, LOW, i] - anchor[i]
+        reach = abs(corner) + (form.box[t, HIGH, i] - form.box[t, LOW, i])
+        form.moments[t, i] -= 0.5 * share * gradient
+        form.totals[0] += share * gradient * corner
+        form.totals[1] += share * abs(gradient) * reach
+        error += doubt * reach
+    _add_constant(form, -share * (error + constant_at(problem, t, EPS_R)))
+    _add_term(form, t, share * least_bend(problem, action), anchor, anchor)
 
 
 @inline
@@ -191,7 +227,9 @@ def concavity(problem: Problem, cuts: Cuts) -> Floats:
             strengths[t] += 0.5 * weight * constant_at(problem, t, L_R) / a
         elif kind == DYNAMICS:
             strengths[t] += weight * l_f * (l_f + constant_at(problem, t, EPS_F) / a)
-        else:
+        elif kind == ANCHOR and cuts.rules[j, SOURCE] == 0:
+            strengths[t] += problem.discount**t * max(-least_bend(problem, problem.actions[t]), 0.0)
+        elif kind == REPEAT:
             strengths[t] += weight * l_f * l_f
             strengths[cuts.rules[j, SOURCE]] += weight * l_f * l_f
     return strengths

@@ -1,6 +1,8 @@
 """The question as kernels see it, and the names of methods and outcomes."""
 
 import math
+from collections.abc import Callable
+from functools import cache
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -8,20 +10,22 @@ import numpy as np
 from cautio.compiled import Floats, Ints
 from cautio.errors import UnboundedGrowthError
 from cautio.jit import inline, routine
-from cautio.transitions.sample import Assumptions, Sample
+from cautio.transitions.assumptions import Assumptions, Rule, Rules
+from cautio.transitions.sample import Sample
 from cautio.transitions.tree import HIGH, LOW, Tree
 
-Method = Literal["cgrl", "trust-region", "lagrangian", "exact"]
+Method = Literal["cgrl", "trust-region", "lagrangian", "exact", "curvature"]
 METHODS: tuple[Method, ...] = get_args(Method)
-CGRL, TRUST_REGION, LAGRANGIAN, EXACT = range(4)
+CGRL, TRUST_REGION, LAGRANGIAN, EXACT, CURVATURE, TIGHTEST = range(6)
 
 Status = Literal["solved", "reduced_accuracy", "effort_limit", "size_limit", "time_limit"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 # The last two never reach an answer: they are raised as errors.
 SOLVED, REDUCED_ACCURACY, EFFORT_LIMIT, SIZE_LIMIT, TIME_LIMIT, CONTRADICTION, NO_ANSWER = range(7)
 
-# Columns of `Problem.constants`.
-L_F, EPS_F, L_R, EPS_R = range(4)
+# Columns of `Problem.constants`. An ε is all that a first-order rule allows besides the distance.
+# REPEATS is 0 if a disturbance can make two equal steps end differently.
+L_F, EPS_F, L_R, EPS_R, REPEATS = range(5)
 
 # Squares of distances, times weights, must stay finite.
 _LARGEST_RADIUS = 1e100
@@ -38,6 +42,9 @@ class Problem(NamedTuple):
     start: Floats
     actions: Ints
     deadline: Floats
+    radius: float  # of the initial state
+    known: Floats  # by action, `KnownReward.matrix`; empty unless the reward is known
+    region: Floats  # (LOW, HIGH) × coordinate
 
 
 def pose(
@@ -49,31 +56,99 @@ def pose(
     discount: float,
     deadline: Floats,
 ) -> Problem:
-    dynamics, reward = sample.with_rounding(assumptions)
-    extent = math.hypot(*start) + sample.state.magnitude + sample.successor.magnitude
-    growth = len(actions) * math.log(max(dynamics.lipschitz, 1.0))
-    if math.log(1 + extent + dynamics.tolerance) + growth > math.log(_LARGEST_RADIUS):
+    """`start` is in scaled units."""
+    d, (scale, region) = sample.dimension, assumptions.scope
+    by_action = [assumptions.rules[action] for action in sample.actions]
+    rows = {rules: _constants(sample, rules) for rules in set(by_action)}
+    known = [rules.known.matrix(scale) for rules in by_action if rules.known]
+    box = np.array(region) / (scale or 1.0) if region else _whole_space(d)
+    return Problem(
+        sample.tree,
+        sample.roots,
+        np.array([rows[rules] for rules in by_action], np.float64),
+        float(discount),
+        1.0,
+        start,
+        actions,
+        deadline,
+        float(assumptions.initial_radius),
+        np.array(known).reshape(-1, d + 1, d + 1),
+        box,
+    )
+
+
+@cache
+def _whole_space(d: int) -> Floats:
+    return np.array([[-math.inf] * d, [math.inf] * d])
+
+
+def _constants(sample: Sample, rules: Rules) -> tuple[float, ...]:
+    dynamics, reward, _, known = sample.with_rounding(rules._replace(coordinates=()))
+    l_r, eps_r = reward.lipschitz, _allowance(reward)
+    if known:
+        # Only heuristics use this slope.
+        sizes = np.append(sample.magnitudes[: sample.dimension], 1.0)
+        l_r = 2 * math.hypot(*(np.abs(known.matrix(sample.scope.scale)) @ sizes)[:-1])
+        eps_r = reward.disturbance
+    return dynamics.lipschitz, _allowance(dynamics), l_r, eps_r, dynamics.disturbance == 0
+
+
+def _allowance(rule: Rule) -> float:
+    """A disturbance moved the logged step, and moves the future one."""
+    total = rule.tolerance + 2 * rule.disturbance
+    return math.nextafter(total, math.inf) if rule.disturbance else total
+
+
+def require_finite(sample: Sample, problem: Problem, taken: Floats) -> None:
+    """Refuse a problem whose balls could overflow. `taken` has each step's constants."""
+    extent = math.hypot(*problem.start.tolist()) + problem.radius + sample.state.magnitude
+    extent += sample.successor.magnitude + max(row[EPS_F] for row in taken.tolist())
+    slopes = [max(slope, 1.0) for slope in taken[:, L_F].tolist()]
+    digits = math.log10(1 + extent) + sum(map(math.log10, slopes))
+    if len(problem.known):
+        digits = 2 * digits + math.log10(1 + np.abs(problem.known).max())
+    if digits > math.log10(_LARGEST_RADIUS):
         raise UnboundedGrowthError(
-            f"With lipschitz.dynamics = {dynamics.lipschitz}, the uncertainty after "
-            f"{len(actions)} steps can pass {_LARGEST_RADIUS}. Shorten the horizon.",
+            f"With lipschitz.dynamics = {max(slopes)}, the uncertainty after "
+            f"{len(taken)} steps can pass {_LARGEST_RADIUS}. Shorten the horizon.",
             field="lipschitz.dynamics",
         )
-    constants = np.array([(*dynamics, *reward)] * len(sample.actions), np.float64)
-    return Problem(
-        sample.tree, sample.roots, constants, float(discount), 1.0, start, actions, deadline
-    )
+
+
+def levelled(problem: Problem, pick: Callable[..., Floats]) -> Problem:
+    """With the same constants for every action: the largest of each, or the smallest."""
+    picked = pick(problem.constants, axis=0, keepdims=True)
+    return problem._replace(constants=picked.repeat(len(problem.constants), axis=0))
 
 
 @routine
 def varied(problem: Problem, actions: Ints, sign: float) -> Problem:
-    tree, roots, constants, discount, _, start, _, deadline = problem
-    return Problem(tree, roots, constants, discount, sign, start, actions, deadline)
+    tree, roots, constants, discount, _, start, _, deadline, radius, known, region = problem
+    return Problem(
+        tree, roots, constants, discount, sign, start, actions, deadline, radius, known, region
+    )
 
 
 @routine
-def hurried(problem: Problem, deadline: Floats) -> Problem:
-    tree, roots, constants, discount, sign, start, actions, _ = problem
-    return Problem(tree, roots, constants, discount, sign, start, actions, deadline)
+def rerouted(problem: Problem, tree: Tree, roots: Ints, deadline: Floats) -> Problem:
+    """The same question of other transitions, or with another deadline."""
+    _, _, constants, discount, sign, start, actions, _, radius, known, region = problem
+    return Problem(
+        tree, roots, constants, discount, sign, start, actions, deadline, radius, known, region
+    )
+
+
+@inline
+def fixed_steps(problem: Problem) -> int:
+    """1 if the initial state is a point, so that a solver has nothing to choose there."""
+    return 0 if problem.radius > 0.0 else 1
+
+
+@inline
+def repeats_at(problem: Problem, t: int, later: int) -> bool:
+    """Whether the rule between two steps applies to these."""
+    is_same = problem.actions[t] == problem.actions[later]
+    return bool(is_same and problem.constants[problem.actions[t], REPEATS] > 0.0)
 
 
 @inline

@@ -10,7 +10,7 @@ import numpy as np
 
 from cautio.bounds.conic.interior import minimise
 from cautio.bounds.conic.program import CONSTANT, add_square, blank_program, normalise, place
-from cautio.bounds.problem import EPS_F, L_F, Problem, constant_at
+from cautio.bounds.problem import EPS_F, L_F, Problem, constant_at, repeats_at
 from cautio.bounds.scan import Score, highest, nearness_score, scan_work
 from cautio.compiled import ROUNDOFF, Floats, Ints, copy_into, overdue, with_room
 from cautio.jit import inner, routine
@@ -44,7 +44,7 @@ def extend(
     # A ball is its centre followed by its radius.
     balls, count = np.empty((t + 3 * len(rows), d + 1)), 0
     for earlier in range(t if repeats else 0):
-        if problem.actions[earlier] == action:
+        if repeats_at(problem, earlier, t):
             copy_into(balls[count], states[earlier + 1])
             balls[count, d] = l_f * math.sqrt(squared_distance(state, states, earlier, 0))
             count += 1
@@ -97,7 +97,7 @@ def _project(balls: Floats, room: float, target: Floats, point: Floats, deadline
         place(layout, j, 0, d + 1, -1)
         smallest = j if balls[j, d] < balls[smallest, d] else smallest
     origin, unit = balls[smallest, :d], max(balls[smallest, d] + room, 1e-60)
-    program = blank_program(d, 1, layout)
+    program = blank_program(d, 1, layout, False)
     for j in range(len(balls)):
         add_square(program, j, 0, 1.0, balls[j, :d], origin, unit)
         program.scalars[j, CONSTANT] -= (balls[j, d] + room) ** 2

@@ -12,8 +12,8 @@ import numpy as np
 from cautio.bounds.assembly import Frame, Path, assemble, frame_of, read_solution
 from cautio.bounds.conic.interior import minimise
 from cautio.bounds.conic.program import Program, Solution
-from cautio.bounds.leaf import KIND, REPEAT, WEIGHT, Cuts, proved_value
-from cautio.bounds.problem import Problem
+from cautio.bounds.leaf import KIND, REPEAT, START, WEIGHT, Cuts, proved_value
+from cautio.bounds.problem import Problem, fixed_steps
 from cautio.bounds.scan import scan_work
 from cautio.bounds.working_set import add_broken, add_broken_repeats
 from cautio.compiled import Floats, Ints, copy_into, expired
@@ -69,7 +69,7 @@ def relax(problem: Problem, box: Floats, rules: Ints, goal: Goal, pull: Pull) ->
     work, rounds = 0.0, 0
     while True:
         posed = begin_round(problem, box, rules, goal)
-        cutoff = _add_pull(posed.program, posed.frame, pull)
+        cutoff = _add_pull(posed.program, posed.frame, pull, fixed_steps(problem))
         cutoff = min(cutoff, (goal.cutoff - posed.frame.offset) / posed.frame.gain)
         solution = minimise(posed.program, posed.tolerance, cutoff, problem.deadline)
         relaxed, rules = end_round(problem, box, posed, solution, goal, work)
@@ -105,16 +105,17 @@ def end_round(
 
 
 @inner
-def _add_pull(program: Program, frame: Frame, pull: Pull) -> float:
+def _add_pull(program: Program, frame: Frame, pull: Pull, fixed: int) -> float:
     """Add the penalty to the objective. Returns a value that no feasible point reaches."""
     d, beyond = program.dimension, _BEYOND_FEASIBLE
-    for t in range(1, len(pull.strengths)):
-        first, strength = (t - 1) * (d + 2), pull.strengths[t] * frame.units[t] / frame.gain
-        program.cost[first + d] = strength * frame.units[t]
+    for t in range(fixed, len(pull.strengths)):
+        first, strength = (t - fixed) * (d + 2), pull.strengths[t] * frame.units[t] / frame.gain
+        program.cost[first + d] += strength * frame.units[t]
         beyond += strength * frame.units[t]
         for i in range(d):
-            program.cost[first + i] = 2.0 * strength * (frame.origins[t, i] - pull.anchors[t, i])
-            beyond += abs(program.cost[first + i])
+            slope = 2.0 * strength * (frame.origins[t, i] - pull.anchors[t, i])
+            program.cost[first + i] += slope
+            beyond += abs(slope)
     return beyond
 
 
@@ -125,6 +126,8 @@ def nearly_binding(relaxed: Relaxed, repeats: bool) -> Cuts:
     count = 0
     for j in range(len(rules)):
         is_close = relaxed.cuts.numbers[j, WEIGHT] > 0.0 or relaxed.slacks[j] < _NEARLY_BINDING
+        # Nothing would bring the initial ball back.
+        is_close |= relaxed.cuts.rules[j, KIND] == START
         if is_close and (repeats or relaxed.cuts.rules[j, KIND] != REPEAT):
             copy_into(rules[count], relaxed.cuts.rules[j])
             copy_into(numbers[count], relaxed.cuts.numbers[j])

@@ -91,14 +91,17 @@ def highest(
         for row in range(nodes[node, START], nodes[node, STOP]):
             value = score_of(problem, score, row)
             if value > floor:
-                count = _insert(table, row, value, rows, values, count)
+                count = insert_ranked(table, row, value, rows, values, count)
                 if count == len(rows):
                     floor = values[count - 1]
     return count
 
 
 @inner
-def _insert(table: Floats, row: int, value: float, rows: Ints, values: Floats, count: int) -> int:
+def insert_ranked(
+    table: Floats, row: int, value: float, rows: Ints, values: Floats, count: int
+) -> int:
+    """Put a row among the first `count`, which are best first. Returns the new count."""
     place = count
     while place > 0 and values[place - 1] < value:
         place -= 1
@@ -114,10 +117,14 @@ def _insert(table: Floats, row: int, value: float, rows: Ints, values: Floats, c
 
 
 @kernel
-def distance_to_data(problem: Problem, action: int, state: Floats) -> float:
-    values = np.empty(1)
-    highest(problem, action, nearness_score(state), -math.inf, np.empty(1, np.int64), values)
-    return -float(values[0])
+def distances_to_data(problem: Problem, states: Floats) -> Floats:
+    """From each step's state to the nearest logged one of that step's action."""
+    distances, rows = np.empty(len(states)), np.empty(1, np.int64)
+    for t in range(len(states)):
+        score = nearness_score(states[t])
+        highest(problem, problem.actions[t], score, -math.inf, rows, distances[t : t + 1])
+        distances[t] = abs(distances[t])
+    return distances
 
 
 @inner

@@ -102,8 +102,13 @@ def _minimise(program: Program, tolerance: float, seconds: float, iterations: in
         rows -= sparse.diags_array(kappa * unit).tocsc()[:, curved] @ roots
     rules = rows <= 0
     cones = [sum_squares(z[at : at + d]) <= z[at + d] for at in range(0, size, d + 2)]
+    objective = program.cost @ z
+    for block, hessian in enumerate(program.hessians):
+        values, vectors = np.linalg.eigh(hessian / 2)
+        root = (vectors * np.sqrt(np.maximum(values, 0.0))).T
+        objective += sum_squares(root @ z[block * (d + 2) : block * (d + 2) + d])
     try:
-        Model(Minimize(program.cost @ z), [rules, *cones]).solve(
+        Model(Minimize(objective), [rules, *cones]).solve(
             solver="SCS", eps=tolerance, max_iters=iterations, time_limit_secs=max(seconds, 1e-3)
         )
     except SolverError:

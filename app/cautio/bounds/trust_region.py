@@ -1,5 +1,7 @@
 """The trust-region bound (Definition 5) at any horizon: the best chain for each reward."""
 
+import math
+
 import numpy as np
 
 from cautio.bounds.chain import (
@@ -9,12 +11,15 @@ from cautio.bounds.chain import (
     Chain,
     add_balls,
     first_ball,
+    floor_on_ball,
     settle,
     unfinished_chain,
 )
 from cautio.bounds.cones import Cones, Frontier, Step, advance, cones_at, first_frontier
+from cautio.bounds.known import is_known, known_value
 from cautio.bounds.problem import EPS_F, EPS_R, L_F, L_R, Problem
-from cautio.jit import routine
+from cautio.jit import inner, routine
+from cautio.transitions.tree import HIGH, LOW
 
 
 @routine
@@ -32,19 +37,49 @@ def _best_reward(problem: Problem, action: int, balls: Cones) -> Frontier:
 
 
 @routine
+def _best_for_known(problem: Problem, t: int, balls: Cones, smallest: int) -> int:
+    """The ball on which a known reward's floor is highest."""
+    centres, radii = balls.tree.table, balls.costs
+    best, highest = smallest, floor_on_ball(problem, t, centres[smallest], radii[smallest])[0]
+    for j in range(len(radii)):
+        if j != smallest and known_value(problem, problem.actions[t], centres[j])[0] > highest:
+            floor = floor_on_ball(problem, t, centres[j], radii[j])[0]
+            best, highest = (j, floor) if floor > highest else (best, highest)
+    return best
+
+
+@inner
+def _enclosure(problem: Problem, balls: Cones, smallest: int) -> int:
+    """The smallest ball inside the region, or failing that the smallest."""
+    best, least = smallest, math.inf
+    for j in range(len(balls.costs)):
+        room = math.inf
+        for i in range(len(problem.start) if balls.costs[j] < least else 0):
+            centre = balls.tree.table[j, i]
+            room = min(room, min(centre - problem.region[LOW, i], problem.region[HIGH, i] - centre))
+        if balls.costs[j] < min(least, room):
+            best, least = j, balls.costs[j]
+    return smallest if least == balls.costs[smallest] else best
+
+
+@routine
 def trust_region(problem: Problem) -> Chain:
     horizon = len(problem.actions)
     picks = np.empty((horizon, 3), np.int64)
     frontier, balls, earlier, count, work = first_frontier(), first_ball(), 0, 1, 0.0
+    frontier.costs[0] = problem.radius
     for t in range(horizon):
         cones = cones_at(problem, frontier, 1.0)
-        reward = _best_reward(problem, problem.actions[t], cones)
-        if len(reward.rows) == 0:
-            return unfinished_chain()
-        work += reward.work
-        picks[t, REWARD_ROW] = reward.rows[reward.best]
-        picks[t, REWARD_BALL] = earlier + reward.parents[reward.best]
-        picks[t, ENCLOSURE] = earlier + frontier.best
+        if is_known(problem):
+            picks[t, REWARD_BALL] = earlier + _best_for_known(problem, t, cones, frontier.best)
+        else:
+            reward = _best_reward(problem, problem.actions[t], cones)
+            if len(reward.rows) == 0:
+                return unfinished_chain()
+            work += reward.work
+            picks[t, REWARD_ROW] = reward.rows[reward.best]
+            picks[t, REWARD_BALL] = earlier + reward.parents[reward.best]
+        picks[t, ENCLOSURE] = earlier + _enclosure(problem, cones, frontier.best)
         if t + 1 < horizon:
             frontier = _next_balls(problem, problem.actions[t], cones)
             if len(frontier.rows) == 0:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from cautio.bounds.known import is_known, known_value
 from cautio.bounds.leaf import concavity
 from cautio.bounds.problem import EPS_R, L_R, Problem
 from cautio.bounds.projection import extend
@@ -12,6 +13,7 @@ from cautio.bounds.result import Witness, no_witness
 from cautio.bounds.scan import highest, reward_score
 from cautio.compiled import Floats, copy_into, expired
 from cautio.jit import routine
+from cautio.transitions.tree import squared_distance
 
 _MOST_PULLS = 12
 _MOST_WORK = 2e7
@@ -23,6 +25,8 @@ def least_reward(problem: Problem, action: int, state: Floats) -> float:
 
     It is L_ρ-Lipschitz in the state, so these rewards also obey the rules between steps.
     """
+    if is_known(problem):
+        return float(known_value(problem, action, state)[0] - problem.constants[action, EPS_R])
     values = np.empty(1)
     score = reward_score(state, 0.0, problem.constants[action, L_R])
     highest(problem, action, score, -math.inf, np.empty(1, np.int64), values)
@@ -34,8 +38,12 @@ def realise(problem: Problem, targets: Floats) -> tuple[Witness, float]:
     """The trajectory that follows `targets` as closely as the rules allow, and the work done."""
     horizon = len(targets)
     states, rewards = np.empty((horizon, len(problem.start))), np.empty(horizon)
-    value, slack, work = 0.0, 0.0, 0.0
-    copy_into(states[0], problem.start)
+    value, work = 0.0, 0.0
+    apart = math.sqrt(squared_distance(problem.start, targets, 0, 0))
+    share = min(problem.radius / apart, 1.0) if apart > 0.0 else 0.0
+    for i, centre in enumerate(problem.start):
+        states[0, i] = centre + share * (targets[0, i] - centre)
+    slack = max(math.sqrt(squared_distance(problem.start, states, 0, 0)) - problem.radius, 0.0)
     for t in range(horizon):
         rewards[t] = least_reward(problem, problem.actions[t], states[t])
         value += problem.discount**t * rewards[t]

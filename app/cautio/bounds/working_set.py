@@ -5,9 +5,29 @@ import math
 import numpy as np
 
 from cautio.bounds.assembly import Frame, Path
-from cautio.bounds.chain import ENCLOSURE, REWARD_ROW, ROW, Chain
-from cautio.bounds.leaf import DYNAMICS, KIND, REPEAT, REWARD, SOURCE, STEP, separation_constant
-from cautio.bounds.problem import EPS_F, EPS_R, L_F, L_R, Problem, constant_at
+from cautio.bounds.chain import ENCLOSURE, REWARD_ROW, ROW, Chain, centre_of
+from cautio.bounds.known import is_known, known_value, least_bend
+from cautio.bounds.leaf import (
+    ANCHOR,
+    DYNAMICS,
+    KIND,
+    REPEAT,
+    REWARD,
+    SOURCE,
+    START,
+    STEP,
+    separation_constant,
+)
+from cautio.bounds.problem import (
+    EPS_F,
+    EPS_R,
+    L_F,
+    L_R,
+    Problem,
+    constant_at,
+    fixed_steps,
+    repeats_at,
+)
 from cautio.bounds.scan import Score, highest, nearness_score, reward_score, score_of
 from cautio.compiled import Floats, Ints, with_room
 from cautio.jit import inline, inner, kernel, routine
@@ -32,15 +52,19 @@ def _add(rules: Ints, count: int, known_from: int, kind: int, step: int, source:
 def first_rules(problem: Problem, chain: Chain) -> Ints:
     """The chain's own transitions, and those nearest to its smallest balls."""
     horizon, d, batch = len(problem.actions), len(problem.start), _batch(problem)
-    rules, count = np.empty((horizon * (3 * batch + 2), 3), np.int64), 0
+    rules, count = np.empty((horizon * (3 * batch + 2) + 1, 3), np.int64), 0
+    if problem.radius > 0.0:
+        count = _add(rules, count, 0, START, 0, 0)
     rows, values = np.empty(2 * batch, np.int64), np.empty(2 * batch)
     for t in range(horizon):
         action, first = problem.actions[t], count
-        count = _add(rules, count, first, REWARD, t, chain.picks[t, REWARD_ROW])
-        centre = problem.start
-        if t > 0:
-            ball = chain.picks[t, ENCLOSURE]
-            centre = problem.tree.table[chain.balls[ball, ROW], d : 2 * d]
+        centre = centre_of(problem, chain.balls[chain.picks[t, ENCLOSURE], ROW])
+        if is_known(problem):
+            for i in range(d):
+                count = _add(rules, count, count, ANCHOR, t, i)
+        else:
+            count = _add(rules, count, first, REWARD, t, chain.picks[t, REWARD_ROW])
+        if t >= fixed_steps(problem) and not is_known(problem):
             score = reward_score(centre, 0.0, constant_at(problem, t, L_R))
             for j in range(highest(problem, action, score, -math.inf, rows[:batch], values)):
                 count = _add(rules, count, first, REWARD, t, rows[j])
@@ -71,7 +95,9 @@ def add_broken(
         l_r = constant_at(problem, t, L_R)
         score = reward_score(state, height, l_r)
         reward = _most(problem, rules[:known], REWARD, t, score)
-        if t > 0:
+        if is_known(problem):
+            reward = known_value(problem, action, state)[0] + least_bend(problem, action) * height
+        elif t >= fixed_steps(problem):
             floor = reward + tolerance * l_r * frame.units[t]
             for j in range(highest(problem, action, score, floor, rows, values)):
                 count = _add(rules, count, count, REWARD, t, rows[j])
@@ -107,7 +133,7 @@ def add_broken_repeats(
     count = len(rules)
     for later in range(1, len(box) - 1):
         for t in range(later):
-            if problem.actions[t] == problem.actions[later]:
+            if repeats_at(problem, t, later):
                 after = _separation(box, frame, path, t + 1, later + 1, 1.0)
                 before = _separation(
                     box, frame, path, t, later, -(constant_at(problem, t, L_F) ** 2)

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from cautio.checker.exact import Point, above, below
-from cautio.checker.reading import Json, Question
+from cautio.checker.known import known_floor
+from cautio.checker.question import Question
+from cautio.checker.reading import Json
 
 
 @dataclass(frozen=True)
@@ -16,14 +18,14 @@ class Ball:
 
 def read_balls(question: Question, listed: Json) -> list[Ball]:
     """Ball 0 is the initial state. The listed ones follow, each from an earlier ball."""
-    balls = [Ball(0, question.initial_state, Fraction(0))]
+    balls = [Ball(0, question.initial_state, question.initial_radius)]
     for entry in listed:
         question.tick()
         parent = balls[entry.only("parent", "transition")["parent"].index(len(balls))]
         entry.require(parent.step + 1 < len(question.actions), "is past the horizon")
         transition = question.cited(entry["transition"], parent.step)
         rule = question.rules_at(parent.step).dynamics
-        radius = rule.lipschitz * _reach(question, parent, transition.state) + rule.tolerance
+        radius = rule.slope * _reach(question, parent, transition.state) + rule.allowance
         balls.append(Ball(parent.step + 1, transition.next_state, above(radius)))
     return balls
 
@@ -45,8 +47,17 @@ def chain_value(question: Question, proof: Json) -> Fraction:
     total = Fraction(0)
     for t, pick in enumerate(picks):
         question.tick()
-        ball = ball_at(balls, pick.only("ball", "transition")["ball"], t)
-        transition, rule = question.cited(pick["transition"], t), question.rules_at(t).reward
-        loss = rule.lipschitz * _reach(question, ball, transition.state) + rule.tolerance
-        total += question.discounted(t, below(transition.reward - loss))
+        total += question.discounted(t, chain_reward(question, balls, pick, t))
     return total
+
+
+def chain_reward(question: Question, balls: list[Ball], pick: Json, t: int) -> Fraction:
+    ball = ball_at(balls, pick["ball"], t)
+    if "multiplier" in pick:
+        widths, flat = [ball.radius] * len(ball.centre), [Fraction(0)] * len(ball.centre)
+        multiplier = pick.only("ball", "multiplier")["multiplier"]
+        return known_floor(question, t, ball.centre, [*widths, ball.radius], flat, multiplier)
+    transition = question.cited(pick.only("ball", "transition")["transition"], t)
+    rule = question.rules_at(t).reward
+    loss = rule.slope * _reach(question, ball, transition.state) + rule.allowance
+    return below(transition.reward - loss)

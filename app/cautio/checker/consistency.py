@@ -5,7 +5,8 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from cautio.checker.exact import squared_steps
-from cautio.checker.reading import Action, Json, Question, RejectedError, Rule
+from cautio.checker.question import Question, Rule
+from cautio.checker.reading import Action, Json, RejectedError
 
 # Whether the data hold a transition with this action, state, reward and next state.
 Lookup = Callable[[Action, tuple[float, ...], float, tuple[float, ...]], bool]
@@ -29,7 +30,8 @@ def require_consistent(question: Question) -> None:
     rewards = [int(row.reward * reward_step) for row in rows]
     for action, positions in by_action.items():
         dynamics = _PairTest(question.rules[action].dynamics, step, step)
-        reward = _PairTest(question.rules[action].reward, step, reward_step)
+        rule = question.rules[action].reward
+        reward = None if rule.lipschitz is None else _PairTest(rule, step, reward_step)
         for count, i in enumerate(positions):
             question.tick()
             for j in positions[:count]:
@@ -38,7 +40,7 @@ def require_consistent(question: Question) -> None:
                     apart, squared_steps(rows[i].next_state, rows[j].next_state)
                 ):
                     raise _contradiction(j, i, "dynamics")
-                if not reward.passes(apart, (rewards[i] - rewards[j]) ** 2):
+                if reward and not reward.passes(apart, (rewards[i] - rewards[j]) ** 2):
                     raise _contradiction(j, i, "reward")
 
 
@@ -52,8 +54,8 @@ class _PairTest:
     """‖Δoutput‖ ≤ L·‖Δx‖ + 2ε, cleared of fractions and roots: a·√out ≤ b·√in + c."""
 
     def __init__(self, rule: Rule, input_step: int, output_step: int) -> None:
-        slope = rule.lipschitz * Fraction(output_step, input_step)
-        slack = 2 * rule.tolerance * output_step
+        slope = rule.slope * Fraction(output_step, input_step)
+        slack = 2 * rule.noise * output_step
         a = max(slope.denominator, slack.denominator)
         self.a2, self.b2, self.c2 = a * a, int(slope * a) ** 2, int(slack * a) ** 2
 

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from operator import mul
 
 # Far finer than the 53 bits of the numbers in a certificate.
-_BITS = 128
+BITS = 128
 
 Point = tuple[int, ...]
 
@@ -28,19 +29,42 @@ class Grid:
         return Fraction(squared_steps(p, q), self.denominator**2)
 
     def distance_above(self, p: Point, q: Point) -> Fraction:
-        scaled = squared_steps(p, q) << 2 * _BITS
+        scaled = squared_steps(p, q) << 2 * BITS
         root = math.isqrt(scaled)
-        return Fraction(root + (root * root < scaled), self.denominator << _BITS)
+        return Fraction(root + (root * root < scaled), self.denominator << BITS)
 
 
 def squared_steps(p: Point, q: Point) -> int:
     return sum([(a - b) ** 2 for a, b in zip(p, q, strict=True)])
 
 
+def wholes(numbers: Sequence[float] | Sequence[Fraction]) -> tuple[list[int], int]:
+    """Binary fractions as whole numbers over one power of two."""
+    ratios = [number.as_integer_ratio() for number in numbers]
+    common = max((denominator for _, denominator in ratios), default=1)
+    return [numerator * (common // denominator) for numerator, denominator in ratios], common
+
+
+def dot(p: Sequence[int], q: Sequence[int]) -> int:
+    return sum(map(mul, p, q))
+
+
+def root_above(numerator: int, denominator: int) -> Fraction:
+    """Just at or above √(numerator/denominator)."""
+    shift = max(BITS + (denominator.bit_length() - numerator.bit_length()) // 2, 0)
+    scaled = -(-(numerator << 2 * shift) // denominator)
+    root = math.isqrt(scaled)
+    return Fraction(root + (root * root < scaled), 1 << shift)
+
+
+def norm_above(vector: Iterable[Fraction]) -> Fraction:
+    return root_above(*sum((x * x for x in vector), Fraction(0)).as_integer_ratio())
+
+
 def below(value: Fraction) -> Fraction:
     """A short binary fraction just at or below the value."""
     numerator, denominator = value.as_integer_ratio()
-    shift = max(_BITS + denominator.bit_length() - numerator.bit_length(), 0)
+    shift = max(BITS + denominator.bit_length() - numerator.bit_length(), 0)
     return Fraction((numerator << shift) // denominator, 1 << shift)
 
 

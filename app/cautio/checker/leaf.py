@@ -3,19 +3,25 @@
 from fractions import Fraction
 
 from cautio.checker.exact import Point, below
-from cautio.checker.reading import Json, Question
+from cautio.checker.known import known_at, tangent_bend
+from cautio.checker.question import Question
+from cautio.checker.reading import Json
 
 # For each step, the lowest and the highest corner.
 Box = list[tuple[Point, Point]]
 
 
 class Quadratic:
-    """constant + Σ weight·‖x_step − point‖². Rounding a weight down only lowers it."""
+    """constant + Σ weight·‖x_step − point‖² + Σ slope·(x − the box's low corner).
+
+    Rounding a weight or a slope down only lowers it.
+    """
 
     def __init__(self, question: Question, box: Box) -> None:
         self.question, self.box = question, box
         self.constant = Fraction(0)
         self.terms: list[list[tuple[Fraction, Point]]] = [[] for _ in box]
+        self.slopes: list[dict[int, Fraction]] = [{} for _ in box]
 
     def add(self, step: int, weight: Fraction, point: Point) -> None:
         self.terms[step].append((below(weight), point))
@@ -23,14 +29,18 @@ class Quadratic:
     def minimum(self) -> Fraction:
         """Over the box, coordinate by coordinate."""
         total = self.constant
-        for terms, (low, high) in zip(self.terms, self.box, strict=True):
+        step = self.question.grid.denominator
+        for terms, slopes, (low, high) in zip(self.terms, self.slopes, self.box, strict=True):
             self.question.tick()
-            common = max((weight.denominator for weight, _ in terms), default=1)
+            weights = [*(weight for weight, _ in terms), *slopes.values()]
+            common = max((weight.denominator for weight in weights), default=1)
             whole = [(w.numerator * (common // w.denominator), point) for w, point in terms]
             curvature = sum(weight for weight, _ in whole)
             least, at_vertices = 0, 0
             for i, (left, right) in enumerate(zip(low, high, strict=True)):
-                moment = 0
+                # The grid's denominator is even.
+                moment = -int(slopes[i] * common) * (step // 2) if slopes else 0
+                least += 2 * moment * left
                 for weight, point in whole:
                     pull = weight * point[i]
                     moment += pull
@@ -40,7 +50,7 @@ class Quadratic:
                 else:
                     least += min((curvature * x - 2 * moment) * x for x in (left, right))
             divisor = curvature if at_vertices else 1
-            scale = divisor * common * self.question.grid.denominator**2
+            scale = divisor * common * step**2
             total += below(Fraction(least * divisor - at_vertices, scale))
         return total
 
@@ -53,23 +63,33 @@ def rules_of(question: Question, box: Box, leaf: Json) -> Quadratic:
         t = cut.only("step", "transition", "weight", "distance")["step"].index(last)
         transition, rule = question.cited(cut["transition"], t), question.rules_at(t).dynamics
         weight, distance = cut["weight"].exact(0), _distance(cut)
-        weighted_radius = weight * (rule.lipschitz * distance + rule.tolerance)
+        weighted_radius = weight * (rule.slope * distance + rule.allowance)
         form.add(t + 1, weight, transition.next_state)
-        form.add(t, -weighted_radius * rule.lipschitz / distance, transition.state)
-        form.constant -= weighted_radius * rule.tolerance
+        form.add(t, -weighted_radius * rule.slope / distance, transition.state)
+        form.constant -= weighted_radius * rule.allowance
     for cut in leaf["repeats"]:
         question.tick()
         t = cut.only("step", "other_step", "weight")["step"].index(last)
         other, weight = cut["other_step"].index(last), cut["weight"].exact(0)
         cut.require(question.actions[t] == question.actions[other], "joins two different actions")
+        cut.require(not question.rules_at(t).dynamics.disturbance, "joins two disturbed steps")
         _add_separation(form, t + 1, other + 1, weight)
-        _add_separation(form, t, other, -weight * question.rules_at(t).dynamics.lipschitz ** 2)
+        _add_separation(form, t, other, -weight * question.rules_at(t).dynamics.slope ** 2)
+    if "start" in leaf:
+        weight = leaf["start"].exact(0)
+        form.add(0, weight, question.initial_state)
+        form.constant -= weight * question.initial_radius**2
     return form
 
 
 def add_return(form: Quadratic, leaf: Json) -> None:
     """Add a function that is at most the return of any trajectory."""
     question = form.question
+    if "anchors" in leaf:
+        leaf.require(not list(leaf["rewards"]), "has both rewards and anchors")
+        for t, anchor in enumerate(leaf["anchors"].matrix(len(form.box), question.dimension)):
+            _add_tangent(form, t, question.grid.point(anchor))
+        return
     by_step: list[list[Json]] = [[] for _ in form.box]
     for cut in leaf["rewards"]:
         cut.only("step", "transition", "weight", "distance")
@@ -78,14 +98,28 @@ def add_return(form: Quadratic, leaf: Json) -> None:
         weights = [cut["weight"].exact(0) for cut in cuts]
         total, rule = sum(weights, Fraction(0)), question.rules_at(t).reward
         leaf.require(total > 0, f"has no weight on the reward of step {t}")
-        half_slope, level = rule.lipschitz / 2, Fraction(0)
+        half_slope, level = rule.slope / 2, Fraction(0)
         curvature = question.discounted(t, -half_slope / total)
         for cut, weight in zip(cuts, weights, strict=True):
             question.tick()
             transition, distance = question.cited(cut["transition"], t), _distance(cut)
             level += weight * (transition.reward - half_slope * distance)
             form.add(t, curvature * weight / distance, transition.state)
-        form.constant += question.discounted(t, below(level / total - rule.tolerance))
+        form.constant += question.discounted(t, below(level / total - rule.allowance))
+
+
+def _add_tangent(form: Quadratic, t: int, anchor: Point) -> None:
+    question = form.question
+    question.tick()
+    value, gradient = known_at(question, t, anchor)
+    weight = question.discount**t
+    form.constant += below(weight * (value - question.rules_at(t).reward.disturbance))
+    form.add(t, weight * tangent_bend(question, t), anchor)
+    for i, slope in enumerate(gradient):
+        # Measured from the box's low side, so that rounding the slope down only lowers the sum.
+        corner = Fraction(form.box[t][0][i] - anchor[i], question.grid.denominator)
+        form.constant += below(weight * slope * corner)
+        form.slopes[t][i] = below(weight * slope)
 
 
 def _distance(cut: Json) -> Fraction:

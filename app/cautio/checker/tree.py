@@ -2,15 +2,16 @@
 
 from fractions import Fraction
 
-from cautio.checker.chain import ball_at, read_balls
+from cautio.checker.chain import Ball, ball_at
 from cautio.checker.leaf import Box, add_return, rules_of
-from cautio.checker.reading import Json, Question
+from cautio.checker.question import Question
+from cautio.checker.reading import Json
 
 
-def tree_value(question: Question, proof: Json) -> Fraction:
+def tree_value(question: Question, balls: list[Ball], proof: Json) -> Fraction:
     """The least of the leaves' bounds. The nodes come in preorder, lower half first."""
-    nodes = proof.only("kind", "balls", "boxes", "nodes")["nodes"]
-    uncovered, values, all_empty = [_root_box(question, proof)], [], True
+    nodes = proof["nodes"]
+    uncovered, values, all_empty = [_root_box(question, balls, proof)], [], True
     for node in nodes:
         question.tick()
         node.require(len(uncovered) > 0, "comes after the tree has ended")
@@ -19,7 +20,8 @@ def tree_value(question: Question, proof: Json) -> Fraction:
             uncovered += reversed(_halves(question, box, node))
             continue
         node.require(node["kind"].value == "leaf", "is neither a split nor a leaf")
-        form = rules_of(question, box, node.only("kind", "rewards", "dynamics", "repeats"))
+        node.only("kind", "rewards", "dynamics", "repeats", "start", "anchors")
+        form = rules_of(question, box, node)
         all_empty = all_empty and form.minimum() > 0
         add_return(form, node)
         values.append(form.minimum())
@@ -28,8 +30,8 @@ def tree_value(question: Question, proof: Json) -> Fraction:
     return min(values)
 
 
-def _root_box(question: Question, proof: Json) -> Box:
-    balls, grid, box = read_balls(question, proof["balls"]), question.grid, []
+def _root_box(question: Question, balls: list[Ball], proof: Json) -> Box:
+    grid, box = question.grid, []
     for t, entry in enumerate(proof["boxes"]):
         ball = ball_at(balls, entry.only("ball", "low", "high")["ball"], t)
         low, high = (grid.point(entry[side].vector(len(ball.centre))) for side in ("low", "high"))

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
-from cautio.checker.chain import chain_value
+from cautio.checker.chain import chain_value, read_balls
 from cautio.checker.consistency import Lookup, require_consistent, require_in_data
 from cautio.checker.exact import float_below
-from cautio.checker.reading import FORMAT, VERSION, Json, RejectedError, read_question
+from cautio.checker.question import Question, read_question
+from cautio.checker.reading import FORMAT, VERSION, Json, RejectedError
 from cautio.checker.tree import tree_value
+from cautio.checker.tube import tube_value
 
 
 @dataclass(frozen=True)
@@ -37,20 +40,33 @@ def verify(
 def _check(certificate: Json, has: Lookup | None, tick: Callable[[], None]) -> None:
     certificate["format"].require(certificate["format"].value == FORMAT, f"is not {FORMAT}")
     version = certificate["version"]
-    version.require(version.number() == VERSION, f"is not {VERSION}, the one that is known here")
+    version.require(
+        version.number() in range(1, VERSION + 1), f"is not 1 to {VERSION}, those known here"
+    )
     side, sign = ("upper_bound", -1) if "upper_bound" in certificate else ("lower_bound", 1)
     certificate.only("format", "version", side, "question", "transitions", "proof")
     claim, proof = sign * certificate[side].exact(), certificate["proof"]
-    kind = proof["kind"].value
-    proof["kind"].require(kind in ("chain", "tree"), "is neither chain nor tree")
+    proof["kind"].require(
+        proof["kind"].value in ("chain", "tree", "tube"), "is not a kind of proof"
+    )
 
     question = read_question(certificate, sign, tick)
     if has is not None:
         require_in_data(certificate["transitions"], len(question.initial_state), has)
     require_consistent(question)
-    proved = chain_value(question, proof) if kind == "chain" else tree_value(question, proof)
+    proved = _value(question, proof)
     if claim > proved:
         raise RejectedError(
             f"certificate.{side} claims {certificate[side].number()}, but the proof gives only "
             f"{sign * float_below(proved)}."
         )
+
+
+def _value(question: Question, proof: Json) -> Fraction:
+    if proof["kind"].value == "tube":
+        return tube_value(question, proof)
+    proof.require(question.region is None, "does not show that the state stays in the region")
+    if proof["kind"].value == "chain":
+        return chain_value(question, proof)
+    balls = read_balls(question, proof.only("kind", "balls", "boxes", "nodes")["balls"])
+    return tree_value(question, balls, proof)

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Literal
 
 from cautio.compiled import Floats
-from cautio.decisions.planner import Entry, Planner, Ranking
+from cautio.decisions.ranking import Entry, Planner, Ranking
 
 Verdict = Literal["better", "worse", "cannot_tell"]
 

@@ -8,11 +8,12 @@ from scipy.spatial.distance import cdist
 
 from cautio.bounds.cgrl import sensitivities
 from cautio.bounds.methods import ORDINARY_EFFORT, bound
-from cautio.bounds.problem import EXACT
-from cautio.bounds.scan import distance_to_data
+from cautio.bounds.problem import EXACT, Problem
+from cautio.bounds.scan import distances_to_data
 from cautio.compiled import TINY, Floats
 from cautio.decisions.choice import Regret
-from cautio.decisions.planner import Entry, Planner
+from cautio.decisions.ranking import Entry, Planner
+from cautio.proofs.steps import path_of
 
 _MOST_RIVALS = 8
 # A locally worst trajectory is enough to aim at.
@@ -39,18 +40,13 @@ def suggest(
         (rival.actions, -1.0, (rival.value - chosen.value) / (rivals[0].value - chosen.value or 1))
         for rival in rivals[:_MOST_RIVALS]
     ]
-    spots, facts = [], []
+    spots, facts = list[Measurement](), list[tuple[float, float, float]]()
     for actions, sign, weight in weighted:
         problem = planner.question(start, actions, sign, deadline)
-        near, far = (
-            bound(problem._replace(sign=side), EXACT, _WITNESS_EFFORT).witness.states
-            for side in (sign, -sign)
-        )
-        slopes = sensitivities(problem)
-        for t, state in enumerate(near):
-            doubt = math.dist(state, far[t]) if len(far) else 0.0
-            spots.append(Measurement(state, actions[t], t, actions, 0.0))
-            facts.append((weight * slopes[t], distance_to_data(problem, actions[t], state), doubt))
+        states, doubts = _likely_path(planner, problem)
+        stakes = weight * sensitivities(problem)
+        spots += [Measurement(x, actions[t], t, actions, 0.0) for t, x in enumerate(states)]
+        facts += zip(stakes, distances_to_data(problem, states), doubts, strict=False)
     if not spots:
         return []
 
@@ -69,3 +65,18 @@ def suggest(
         picks.append(spots[best]._replace(score=float(scores[best])))
         distances = np.minimum(distances, apart[best])
     return picks
+
+
+def _likely_path(planner: Planner, problem: Problem) -> tuple[Floats, Floats]:
+    """The states that set a bound, and how far from each the true state may be."""
+    if planner.terms is not None:
+        found = planner.prove(problem)
+        centres, sizes = path_of(problem, found)
+        inside = len(found.trace.moves) if found.trace else len(centres)
+        return centres[:inside], 2 * sizes[:inside, -1]
+    near, far = (
+        bound(problem._replace(sign=side), EXACT, _WITNESS_EFFORT).witness.states
+        for side in (problem.sign, -problem.sign)
+    )
+    has_both = len(near) and len(far)
+    return near, np.linalg.norm(near - far, axis=1) if has_both else np.zeros(len(near))

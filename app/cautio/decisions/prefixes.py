@@ -13,7 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.bounds.cones import lowest
-from cautio.bounds.problem import EPS_F, EPS_R, EXACT, L_F, L_R, LAGRANGIAN, Problem, varied
+from cautio.bounds.problem import (
+    EPS_F,
+    EPS_R,
+    EXACT,
+    L_F,
+    L_R,
+    LAGRANGIAN,
+    Problem,
+    rerouted,
+    varied,
+)
 from cautio.bounds.projection import extend
 from cautio.bounds.scan import Score, highest, nearness_score, scan_work
 from cautio.bounds.witness import least_reward
@@ -47,7 +57,9 @@ class Pruning(NamedTuple):
 @routine
 def empty_prefix(problem: Problem) -> Prefixes:
     width = _STATE + len(problem.start)
-    return Prefixes(np.zeros((1, 3), np.int64), np.zeros((1, width)), np.zeros((1, width)))
+    prefixes = Prefixes(np.zeros((1, 3), np.int64), np.zeros((1, width)), np.zeros((1, width)))
+    prefixes.ceilings[0, _RADIUS] = problem.radius
+    return prefixes
 
 
 @routine
@@ -150,12 +162,9 @@ def _obstruct(problem: Problem, pruning: Pruning, prefixes: Prefixes, node: int)
 def _move_downhill(problem: Problem, tails: Tails, t: int, state: Floats, length: float) -> None:
     """Any direction gives a true limit. This one is the trend of the nearest transitions' worth."""
     d, table = len(state), tails.tree.table
-    _, _, constants, discount, sign, start, actions, deadline = problem
-    tabulated = Problem(
-        tails.tree, tails.roots, constants, discount, sign, start, actions, deadline
-    )
+    tabulated = rerouted(problem, tails.tree, tails.roots, problem.deadline)
     rows, worth = np.empty(3 * d + 3, np.int64), np.empty(3 * d + 3)
-    count = highest(tabulated, actions[t], nearness_score(state), -math.inf, rows, worth)
+    count = highest(tabulated, problem.actions[t], nearness_score(state), -math.inf, rows, worth)
     mean = 0.0
     for j in range(count):
         worth[j] = tails.costs[t, rows[j]] if len(tails.costs) else table[rows[j], -1]
@@ -190,8 +199,7 @@ def _with_tail(problem: Problem, tails: Tails, t: int, trail: Floats) -> float:
     if row < 0:
         return math.inf
     reward = tails.tree.table[row, -1] + problem.constants[action, EPS_R]
-    reach = math.sqrt(squared_distance(state, tails.tree.table, row, 0)) + trail[_RADIUS]
+    change = tails.slopes[t + 1] * math.sqrt(squared_distance(state, tails.tree.table, row, 0))
+    change += (tails.slopes if trail[_RADIUS] > 0.0 else tails.gentlest)[t + 1] * trail[_RADIUS]
     later = tails.costs[t, row] - problem.discount**t * reward
-    return float(
-        trail[_RETURN] + later + tails.slopes[t + 1] * problem.constants[action, L_F] * reach
-    )
+    return float(trail[_RETURN] + later + problem.constants[action, L_F] * change)

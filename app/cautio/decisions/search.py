@@ -11,11 +11,13 @@ from cautio.bounds.problem import (
     CGRL,
     CONTRADICTION,
     EFFORT_LIMIT,
+    L_F,
+    L_R,
     SIZE_LIMIT,
     SOLVED,
     TIME_LIMIT,
     Problem,
-    hurried,
+    rerouted,
     varied,
 )
 from cautio.bounds.prove import prove
@@ -82,10 +84,15 @@ def search(problem: Problem, wanted: Search, pruning: Pruning, viterbi: Tails) -
     horizon, actions = len(problem.actions), len(problem.roots)
     problem = varied(problem, np.zeros(horizon, np.int64), 1.0)
     is_viterbi = wanted.method == CGRL and wanted.sign > 0 and len(viterbi.costs) > 0
+    for action in range(actions):
+        for slope in (L_F, L_R):
+            is_viterbi &= problem.constants[action, slope] == problem.constants[0, slope]
     seeds = wanted.top + _MOST_TIES if is_viterbi else min(wanted.top, _MOST_SEEDS)
-    seeded = best_chains(hurried(problem, wanted.seeding), viterbi, seeds)
+    seeded = best_chains(
+        rerouted(problem, problem.tree, problem.roots, wanted.seeding), viterbi, seeds
+    )
     board = _Board(np.empty((8, horizon), np.int64), np.empty((8, 4)), 0, -math.inf, 0, 0.0, 0.0)
-    leaders, kept = [math.inf], [prove(problem, CGRL, wanted.effort) for _ in range(0)]
+    leaders, kept = [math.inf], _no_bounds(problem, wanted.effort)
     for j in range(len(seeded)):
         board = _enter(problem, wanted, board, leaders, kept, seeded[j])
         status = _stop(wanted, board)
@@ -131,6 +138,11 @@ def search(problem: Problem, wanted: Search, pruning: Pruning, viterbi: Tails) -
     if status < CONTRADICTION and unexplored < _to_beat(wanted, board):
         status = SOLVED
     return _found(board, unexplored, status, size - 1, kept)
+
+
+@routine
+def _no_bounds(problem: Problem, effort: Effort) -> list[Bound]:
+    return [prove(problem, CGRL, effort) for _ in range(0)]
 
 
 @routine

@@ -11,7 +11,7 @@ import numpy as np
 
 from cautio.bounds.cgrl import sensitivities
 from cautio.bounds.cones import Cones, cones_over, lowest
-from cautio.bounds.problem import EPS_F, EPS_R, Problem
+from cautio.bounds.problem import EPS_F, EPS_R, Problem, levelled
 from cautio.compiled import Floats, Ints, copy_into, overdue
 from cautio.jit import kernel, routine
 from cautio.transitions.tree import START, STOP, Tree
@@ -22,7 +22,8 @@ HOPEFUL, CAUTIOUS = 1.0, -1.0
 class Tails(NamedTuple):
     """From x at step t, an action is worth outlook·min_k (costs[t, k] + slopes[t]·‖x − x_k‖).
 
-    A table with no steps says nothing. Its tree may hold only some of the transitions.
+    A table with no steps says nothing. Its tree may hold only some of the transitions. The slopes
+    are those of the steepest action, so Viterbi's table is exact only if all actions share them.
     """
 
     tree: Tree
@@ -30,11 +31,12 @@ class Tails(NamedTuple):
     costs: Floats
     floors: Floats
     slopes: Floats
+    gentlest: Floats  # the least that the slopes can be
 
 
 def no_tails(problem: Problem) -> Tails:
-    slopes = sensitivities(problem)
-    return Tails(problem.tree, problem.roots, np.empty((0, 0)), np.empty((0, 0)), slopes)
+    slopes, gentlest = (sensitivities(levelled(problem, pick)) for pick in (np.max, np.min))
+    return Tails(problem.tree, problem.roots, np.empty((0, 0)), np.empty((0, 0)), slopes, gentlest)
 
 
 @routine
@@ -43,11 +45,11 @@ def cones_of(tails: Tails, t: int) -> Cones:
 
 
 @kernel
-def tabulate(problem: Problem, tree: Tree, roots: Ints, outlook: float) -> Tails:
-    """The table over the transitions of `tree`. It has no steps if time ran out."""
+def tabulate(problem: Problem, tree: Tree, roots: Ints, blank: Tails, outlook: float) -> Tails:
+    """The table over the transitions of `tree`. It is `blank` if time ran out."""
     horizon, d, table = len(problem.actions), len(problem.start), tree.table
     costs, floors = np.empty((horizon, len(table))), np.empty((horizon, len(tree.nodes)))
-    tails = Tails(tree, roots, costs, floors, sensitivities(problem))
+    tails = Tails(tree, roots, costs, floors, blank.slopes, blank.gentlest)
     for t in range(horizon - 1, -1, -1):
         later, weight = cones_of(tails, min(t + 1, horizon - 1)), problem.discount**t
         for action in range(len(roots)):
@@ -65,6 +67,6 @@ def tabulate(problem: Problem, tree: Tree, roots: Ints, outlook: float) -> Tails
                     )
                 costs[t, row] = outlook * (weight * table[row, -1] + best) + noise
                 if row % 256 == 0 and overdue(problem.deadline):
-                    return Tails(tree, roots, costs[:0], floors[:0], tails.slopes)
+                    return blank
         copy_into(floors[t], cones_over(tree, costs[t], 0.0).floors)
     return tails

@@ -4,11 +4,11 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from cautio.bounds.certificate import Certificate
 from cautio.bounds.problem import Method, Status
-from cautio.bounds.steps import Step
 from cautio.decisions.choice import Verdict
-from cautio.transitions.sample import Action
+from cautio.proofs.format import Bracket, Certificate
+from cautio.proofs.steps import Step
+from cautio.transitions.assumptions import Action
 
 
 class Witness(TypedDict):
@@ -124,11 +124,6 @@ class MeasurementsAnswer(RegretAnswer):
     measurements: list[Suggestion]
 
 
-class Bracket(TypedDict):
-    low: float
-    high: float
-
-
 class ActionDispersion(TypedDict):
     """`state` is in the box, and at least `dispersion.low` from every state of this action."""
 
@@ -138,10 +133,13 @@ class ActionDispersion(TypedDict):
 
 
 class DispersionAnswer(TypedDict):
-    """While the true trajectory stays in the box, no bound misses by more than `worst_gap`."""
+    """While the true trajectory stays in the box, no bound misses by more than `worst_gap`.
+
+    It is null with a region or a known reward.
+    """
 
     dispersion: Bracket
-    worst_gap: float
+    worst_gap: float | None
     status: Literal["solved", "size_limit", "time_limit"]
     by_action: list[ActionDispersion]
 

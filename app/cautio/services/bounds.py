@@ -1,33 +1,52 @@
 """Questions about given sequences of actions."""
 
 import math
-from typing import Any, cast
 
-from cautio.bounds.certificate import certify
 from cautio.bounds.exact import Effort
-from cautio.bounds.methods import ORDINARY_EFFORT, Solver, bound
+from cautio.bounds.methods import ORDINARY_EFFORT, Solver
 from cautio.bounds.problem import METHODS, STATUSES, Method, Problem
-from cautio.bounds.result import Bound
-from cautio.bounds.steps import steps_of
 from cautio.compiled import share_of
-from cautio.decisions.choice import compare, excess
-from cautio.services.answers import BoundAnswer, ComparisonAnswer, Evidence
+from cautio.decisions.choice import compare
+from cautio.services.answers import BoundAnswer, ComparisonAnswer
 from cautio.services.context import Context
-from cautio.transitions.sample import Action
+from cautio.services.evidence import evidence, method_code, require_bound
+from cautio.transitions.assumptions import Action
+from cautio.tubes.guarantee import Guarantee, guarantee
 
 
 def bound_sequence(
     context: Context,
     initial_state: list[float],
     actions: list[Action],
-    method: Method,
+    method: Method | None,
     *,
     upper: bool = False,
     solver: Solver = "auto",
     effort: Effort = ORDINARY_EFFORT,
+    field: str = "actions",
+    share: float = 1.0,
 ) -> BoundAnswer:
-    problem = context.problem(context.state(initial_state, "initial_state"), actions)
-    return _answer(context, problem, actions, method, upper, solver, effort)
+    """It takes at most this `share` of the time that is left after the audit."""
+    code = method_code(context, method)
+    problem = context.problem(context.state(initial_state, "initial_state"), actions, field)
+    deadline = share_of(problem.deadline, share) if share < 1 else problem.deadline
+
+    def prove(side: Problem) -> Guarantee:
+        found = guarantee(side, context.terms_for(code), code, effort, solver)
+        return require_bound(context, found, field)
+
+    lower = prove(problem._replace(deadline=share_of(deadline, 0.5)) if upper else problem)
+    answer: BoundAnswer = {
+        "lower_bound": lower.value,
+        "status": STATUSES[lower.status],
+        "method": METHODS[lower.method],
+        "actions": actions,
+        **evidence(context, initial_state, problem, actions, lower),
+    }
+    if upper:
+        negated = problem._replace(sign=-1.0, deadline=deadline)
+        answer = {**answer, **evidence(context, initial_state, negated, actions, prove(negated))}
+    return answer
 
 
 def full_effort(gap: float) -> Effort:
@@ -40,15 +59,11 @@ def compare_sequences(
     initial_state: list[float],
     actions: list[Action],
     baseline: list[Action],
-    method: Method,
+    method: Method | None,
 ) -> ComparisonAnswer:
-    start = context.state(initial_state, "initial_state")
-    first, second = context.problem(start, actions), context.problem(start, baseline, "baseline")
-    first = first._replace(deadline=share_of(context.deadline, 0.5))
-    ours, theirs = (
-        _answer(context, problem, spelt, method, True, "auto", ORDINARY_EFFORT)
-        for problem, spelt in ((first, actions), (second, baseline))
-    )
+    context.sample.encode(baseline, "baseline")
+    ours = bound_sequence(context, initial_state, actions, method, upper=True, share=0.5)
+    theirs = bound_sequence(context, initial_state, baseline, method, upper=True, field="baseline")
     (low, high), (base_low, base_high) = _interval(ours), _interval(theirs)
     return {
         "verdict": compare((low, high), (base_low, base_high)),
@@ -61,50 +76,3 @@ def compare_sequences(
 
 def _interval(answer: BoundAnswer) -> tuple[float, float]:
     return answer["lower_bound"], answer["upper_bound"]
-
-
-def _answer(
-    context: Context,
-    problem: Problem,
-    actions: list[Action],
-    method: Method,
-    upper: bool,
-    solver: Solver,
-    effort: Effort,
-) -> BoundAnswer:
-    first = problem._replace(deadline=share_of(problem.deadline, 0.5)) if upper else problem
-    lower = bound(first, METHODS.index(method), effort, solver)
-    answer: BoundAnswer = {
-        "lower_bound": lower.value,
-        "status": STATUSES[lower.status],
-        "method": method,
-        "actions": actions,
-        **evidence(context, problem, actions, method, lower),
-    }
-    if upper:
-        negated = problem._replace(sign=-1.0)
-        found = bound(negated, METHODS.index(method), effort, solver)
-        answer = {**answer, **evidence(context, negated, actions, method, found)}
-    return answer
-
-
-def evidence(
-    context: Context, problem: Problem, actions: list[Action], method: Method, found: Bound
-) -> Evidence:
-    """What backs a lower bound or, for negated rewards, an upper bound."""
-    fields: dict[str, Any] = {"steps": steps_of(context.sample, problem, actions, found)}
-    if method == "exact":
-        fields["gap"] = fields["witness"] = None
-        if (witness := found.witness).value < math.inf:
-            fields["gap"] = excess(witness.value, found.value)
-            fields["witness"] = {
-                "states": witness.states.tolist(),
-                "rewards": (problem.sign * witness.rewards).tolist(),
-                "value": problem.sign * witness.value,
-                "slack": witness.slack,
-            }
-    fields["certificate"] = certify(context.sample, problem, actions, found)
-    if problem.sign < 0:
-        fields = {"bound": -found.value, "status": STATUSES[found.status], **fields}
-        fields = {f"upper_{name}": value for name, value in fields.items()}
-    return cast(Evidence, fields)

@@ -1,19 +1,27 @@
 """Check a certificate against the data that it is about."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cautio import checker
+from cautio.bounds.problem import pose
 from cautio.compiled import GRACE_SECONDS, Floats, seconds_left
-from cautio.errors import ContradictionError, TimeLimitError
+from cautio.errors import InvalidInputError, TimeLimitError
+from cautio.proofs.format import Certificate
+from cautio.proofs.question import assumptions_in
 from cautio.services.answers import VerifyAnswer
 from cautio.services.context import EPISODES_END
-from cautio.transitions.audit import audit
-from cautio.transitions.sample import Assumptions, Rule, Sample
+from cautio.transitions.assumptions import Scope
+from cautio.transitions.sample import Sample
+from cautio.tubes.audit import audit
 
 
-def verify_certificate(sample: Sample, certificate: Any, deadline: Floats) -> VerifyAnswer:
+def verify_certificate(
+    sample: Sample, within: Callable[[Scope], Sample], certificate: Any, deadline: Floats
+) -> VerifyAnswer:
     """The exact check, and then the audit of all the data under the certificate's assumptions."""
 
     def tick() -> None:
@@ -23,19 +31,42 @@ def verify_certificate(sample: Sample, certificate: Any, deadline: Floats) -> Ve
     def has(action: Any, state: Any, reward: float, next_state: Any) -> bool:
         return sample.holds(action, np.array([*state, *next_state, reward]))
 
-    verdict = checker.verify(certificate, has, tick=tick)
-    if verdict.reason is not None:
-        return {"valid": False, "reason": verdict.reason}
-    if len(certificate["question"]["actions"]) > 1 and not sample.has_successors:
-        return {"valid": False, "reason": EPISODES_END}
-    # A proof cites a few rows. The others can still refute the constants that it rests on.
-    for entry in certificate["question"]["assumptions"]:
-        rules = (
-            Rule(entry["lipschitz"][name], entry["tolerance"][name]) for name in Assumptions._fields
-        )
-        try:
-            audit(sample, Assumptions(*rules), deadline, [entry["action"]])
-        except ContradictionError as error:
-            reason = f"The data contradict the certificate's assumptions. {error.detail}"
-            return {"valid": False, "reason": reason}
-    return {"valid": True}
+    reason = checker.verify(certificate, has, tick=tick).reason
+    try:
+        reason = reason or _objection(sample, within, certificate, deadline)
+    except InvalidInputError as error:
+        reason = f"The data contradict the certificate's assumptions. {error.detail}"
+    return {"valid": False, "reason": reason} if reason else {"valid": True}
+
+
+def _objection(
+    whole: Sample, within: Callable[[Scope], Sample], certificate: Certificate, deadline: Floats
+) -> str | None:
+    """A proof cites a few rows. The others can still refute what it rests on."""
+    question = certificate["question"]
+    if len(question["initial_state"]) != whole.dimension:
+        return "The certificate's states have another length than those in the data."
+    assumptions = assumptions_in(question)
+    sample, scale = within(assumptions.scope), assumptions.scope.scale
+    if not whole.has_successors:
+        is_one_step = "region" not in question and len(question["actions"]) == 1
+        if not (is_one_step or (question.get("episodes_end") and "region" in question)):
+            return EPISODES_END
+        for j, cited in enumerate(certificate["transitions"]):
+            row = np.array([*cited["state"], *cited["next_state"], cited["reward"]], np.float64)
+            if not sample.holds(cited["action"], row / ((*scale, *scale, 1) if scale else 1)):
+                return f"certificate.transitions[{j}] is a terminal row."
+    codes = sample.encode(question["actions"], "actions")
+    # The other actions are not audited. Kernels only need some constants in their place.
+    rules = {
+        u: assumptions.rules.get(u) or assumptions.rules[question["actions"][0]]
+        for u in sample.actions
+    }
+    if len({entry.known is None for entry in rules.values()}) > 1:
+        return "The certificate has a known_reward for only some of its actions."
+    assumptions = replace(assumptions, rules=rules)
+    problem = pose(
+        sample, assumptions, np.zeros(whole.dimension), codes, discount=1, deadline=deadline
+    )
+    audit(sample, assumptions, problem, set(codes.tolist()))
+    return None

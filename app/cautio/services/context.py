@@ -1,63 +1,137 @@
 """What every question starts from."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from cautio.bounds.problem import Problem, pose
+from cautio.advice.region import proposed_region
+from cautio.bounds.problem import CURVATURE, Problem, pose, require_finite
 from cautio.compiled import Floats
-from cautio.errors import EpisodesEndError, InvalidInputError, TooLargeError
+from cautio.errors import EpisodesEndError, InvalidInputError, TooLargeError, UnknownActionError
+from cautio.proofs.format import CertifiedQuestion
+from cautio.proofs.question import open_box, stated_question
 from cautio.settings import Settings
-from cautio.transitions.audit import audit
-from cautio.transitions.sample import Action, Assumptions, Sample
+from cautio.transitions.assumptions import Action, Assumptions, Rules
+from cautio.transitions.sample import LARGEST_NUMBER, Sample
+from cautio.tubes.audit import audit
+from cautio.tubes.terms import Terms, terms_of
 
 EPISODES_END = (
-    "The data set has terminal rows, so an episode can end before a later reward is earned, and a "
-    "bound beyond one step could be false. Ask about one step. If those rows are only time limits, "
-    'upload the file again with their column named as the timeout: {"timeout": "…"} in columns.'
+    "The data have terminal rows, so an episode can end before a later reward is earned, and a "
+    "bound beyond one step could be false. Declare a region in which episodes go on."
 )
 
 
 @dataclass
 class Context:
-    sample: Sample
+    sample: Sample  # within the assumptions' scope
     assumptions: Assumptions
     discount: float
     deadline: Floats
     settings: Settings
 
     def state(self, coordinates: list[float], field: str) -> Floats:
-        if len(coordinates) != self.sample.dimension:
-            raise InvalidInputError(
-                f"{field} has {len(coordinates)} coordinates, but the states in the data have "
-                f"{self.sample.dimension}.",
-                field=field,
-            )
-        return np.array(coordinates, np.float64)
+        """In scaled units."""
+        require_length(coordinates, self.sample.dimension, field)
+        state = np.array(coordinates, np.float64)
+        if self.sample.scope.scale:
+            state /= self.sample.scope.scale
+            if np.abs(state).max() > LARGEST_NUMBER:
+                raise InvalidInputError(
+                    f"Divided by scale, {field} passes ±{LARGEST_NUMBER}.", field=field
+                )
+        return state
+
+    def unscaled(self, states: Floats) -> Floats:
+        return states * self.sample.scope.scale if self.sample.scope.scale else states
+
+    @cached_property
+    def terms(self) -> Terms:
+        return terms_of(self.sample, self.assumptions)
+
+    def terms_for(self, method: int) -> Terms | None:
+        """None if the first-order solvers use all that this method does."""
+        assumptions = self.assumptions
+        is_confined = assumptions.scope.region or assumptions.reward_range
+        is_modelled = method >= CURVATURE and any(
+            rules.is_curved or rules.coordinates or rules.known
+            for rules in assumptions.rules.values()
+        )
+        return self.terms if is_confined or is_modelled else None
 
     def problem(self, start: Floats, actions: list[Action], field: str = "actions") -> Problem:
         """The question for kernels. None is handed out before the audit has passed."""
         require_at_most(len(actions), self.settings, "max_horizon", field, "steps")
         if len(actions) > 1 and not self.sample.has_successors:
-            raise EpisodesEndError(EPISODES_END, field=field)
+            raise self._episodes_end(field)
+        codes = self.sample.encode(actions, field)
         problem = pose(
             self.sample,
             self.assumptions,
             start,
-            self.sample.encode(actions, field),
+            codes,
             discount=self.discount,
             deadline=self.deadline,
         )
-        audit(self.sample, self.assumptions, self.deadline)
+        require_finite(self.sample, problem, problem.constants[codes])
+        audit(self.sample, self.assumptions, problem)
         return problem
 
     def open_problem(self, start: Floats, horizon: int) -> Problem:
         """A problem whose actions are still to be chosen."""
         require_at_most(horizon, self.settings, "max_horizon", "horizon", "steps")
-        return self.problem(start, self.sample.actions[:1] * horizon, "horizon")
+        for action in self.sample.whole.actions:
+            if action not in self.sample.codes:
+                raise UnknownActionError(
+                    f"No transition inside the region took the action {action!r}, so it cannot "
+                    "be compared with the others. Widen the region, or leave out its rows.",
+                    field="region",
+                    action=action,
+                )
+        rules = self.assumptions.rules
+        steepest = max(self.sample.actions, key=lambda action: rules[action].dynamics)
+        return self.problem(start, [steepest] * horizon, "horizon")
 
     def spelt(self, codes: list[int]) -> list[Action]:
         return [self.sample.actions[code] for code in codes]
+
+    def stated(
+        self, initial_state: list[float], actions: list[Action], is_tube: bool
+    ) -> CertifiedQuestion:
+        """Only a tube can rest on curvature or on constants by coordinate."""
+        assumptions = self.assumptions
+        if not is_tube:
+            rules = {action: _first_order(assumptions.rules[action]) for action in set(actions)}
+            assumptions = replace(assumptions, rules=rules)
+        return stated_question(self.sample, assumptions, initial_state, actions, self.discount)
+
+    def _episodes_end(self, field: str) -> EpisodesEndError:
+        region = proposed_region(self.sample.whole, self.deadline).region
+        proposal = " `region` proposes one from the data; check it against what you know."
+        return EpisodesEndError(
+            f"{EPISODES_END}{proposal if region else ''} If those rows are only time limits, "
+            'upload the file again with their column named as the timeout: {"timeout": "…"} in '
+            "columns.",
+            field=field,
+            **({"region": open_box(region)} if region else {}),
+        )
+
+
+def _first_order(rules: Rules) -> Rules:
+    if not (rules.is_curved or rules.coordinates):
+        return rules
+    dynamics, reward = (rule._replace(curvature=math.inf) for rule in rules[:2])
+    return Rules(dynamics, reward, (), rules.known)
+
+
+def require_length(numbers: list[float] | list[float | None], dimension: int, field: str) -> None:
+    if len(numbers) != dimension:
+        raise InvalidInputError(
+            f"{field} has {len(numbers)} coordinates, but the states in the data have {dimension}.",
+            field=field,
+        )
 
 
 def require_at_most(count: float, settings: Settings, limit: str, field: str, what: str) -> None:

@@ -28,13 +28,14 @@ def sample_dispersion(
             {
                 "action": action,
                 "dispersion": {"low": found.low, "high": found.high},
-                "state": found.state.tolist(),
+                "state": context.unscaled(found.state).tolist(),
             }
         )
     most = max(entry["dispersion"]["high"] for entry in by_action)
+    is_first_order = not (context.sample.scope.region or len(problem.known))
     return {
         "dispersion": {"low": max(entry["dispersion"]["low"] for entry in by_action), "high": most},
-        "worst_gap": worst_gap(problem, most),
+        "worst_gap": worst_gap(problem, most) if is_first_order else None,
         "status": "solved" if is_closed else "time_limit" if is_late else "size_limit",
         "by_action": by_action,
     }

@@ -7,16 +7,14 @@ from typing import BinaryIO, Literal, cast
 import numpy as np
 from typing_extensions import TypedDict
 
-from cautio.compiled import Floats, share_of
 from cautio.settings import Settings
-from cautio.store.datasets import Store, index, storage_errors
-from cautio.transitions.diagnostics import OutputDiagnostics, diagnose
+from cautio.store.datasets import Store, storage_errors
+from cautio.transitions.assumptions import Action
 from cautio.transitions.log import ENDS_EPISODE, NO_HISTORY, TERMINAL, TIMEOUT
 from cautio.transitions.readers.isolated import read_isolated
 from cautio.transitions.readers.plan import Options
 from cautio.transitions.readers.read import HDF5_MAGIC, Reading, read_file
 from cautio.transitions.readers.source import Limits
-from cautio.transitions.sample import Action, Sample
 
 Role = Literal[
     "state",
@@ -70,18 +68,6 @@ class DatasetPage(TypedDict):
     next: int | None
 
 
-class Diagnostics(TypedDict):
-    """`dynamics` is null when no row has a usable successor."""
-
-    note: str
-    dynamics: OutputDiagnostics | None
-    reward: OutputDiagnostics
-
-
-_NOTE = (
-    "These constants are the smallest that the data allow. They are lower limits on the true "
-    "ones, so a bound that uses them as they are can be false."
-)
 _LONGEST_NAME = 200
 
 
@@ -99,7 +85,7 @@ def upload(
     # Writing mostly waits for the disk, so the index is built meanwhile.
     with ThreadPoolExecutor(1) as pool:
         stored = pool.submit(store.add, dataset["id"], reading.log, dataset)
-        sample = index(reading.log)
+        sample = reading.log.sample()
     stored.result()
     store.sample(dataset["id"], sample)
     return dataset
@@ -133,21 +119,3 @@ def _description(reading: Reading, name: str) -> Dataset:
             for column in columns
         ],
     }
-
-
-def diagnostics(sample: Sample, with_successors: Sample | None, deadline: Floats) -> Diagnostics:
-    """The reward is diagnosed on all of `sample`, and the dynamics where successors are usable."""
-    first = share_of(deadline, 0.6)
-    return {
-        "note": _NOTE,
-        "dynamics": diagnose(with_successors, "dynamics", first) if with_successors else None,
-        "reward": diagnose(sample, "reward", deadline),
-    }
-
-
-def diagnose_dataset(store: Store, id: str, deadline: Floats) -> Diagnostics:
-    sample = store.sample(id)
-    if sample.has_successors:
-        return diagnostics(sample, sample, deadline)
-    log = store.log(id)
-    return diagnostics(sample, log.sample(log.usable()) if log.usable().any() else None, deadline)

@@ -3,14 +3,15 @@
 import math
 from dataclasses import dataclass
 
-from cautio.bounds.methods import bound
-from cautio.bounds.problem import EFFORT_LIMIT, METHODS, STATUSES, Method
+from cautio.bounds.problem import EFFORT_LIMIT, METHODS, STATUSES, TRUST_REGION, Method
 from cautio.compiled import GRACE_SECONDS, Floats, seconds_left, share_of
 from cautio.cores import map_on_cores
 from cautio.decisions.choice import Regret, compare, excess, highest_other, regret_of, tie_groups
+from cautio.decisions.lipschitz_planner import LipschitzPlanner
 from cautio.decisions.measurements import suggest
-from cautio.decisions.planner import SEARCH_WORK, Entry, Planner, Ranking
-from cautio.errors import InvalidInputError, TimeLimitError
+from cautio.decisions.ranking import SEARCH_WORK, Entry, Planner, Ranking
+from cautio.decisions.tube_planner import TubePlanner
+from cautio.errors import InvalidInputError, LeavesRegionError, TimeLimitError
 from cautio.services.answers import (
     BatchAnswer,
     BestSequenceAnswer,
@@ -19,11 +20,13 @@ from cautio.services.answers import (
     RegretAnswer,
     SearchReport,
 )
-from cautio.services.bounds import evidence
 from cautio.services.context import Context, require_at_most
-from cautio.transitions.sample import Action
+from cautio.services.evidence import evidence, method_code, require_bound
+from cautio.transitions.assumptions import Action
 
 _USUAL_TOP = 10
+# A sweep over tubes usually sees every one of this many sequences.
+_SWEPT_WHOLE = 2000
 
 
 @dataclass
@@ -31,7 +34,7 @@ class Choosing:
     """How to choose. Without `top`, up to horizon 2 every sequence is ranked."""
 
     horizon: int = 2
-    method: Method = "exact"
+    method: Method | None = None  # the tightest
     top: int | None = None
     upper: bool = False
     baseline: list[Action] | None = None
@@ -43,9 +46,8 @@ class Choosing:
 def best_sequence(
     context: Context, initial_state: list[float], choosing: Choosing
 ) -> BestSequenceAnswer:
-    start = context.state(initial_state, "initial_state")
-    planner = _planner(context, [start], choosing)
-    return _choose(context, planner, start, choosing, context.deadline)
+    planner = planner_for(context, [context.state(initial_state, "initial_state")], choosing)
+    return _choose(context, planner, initial_state, choosing, context.deadline)
 
 
 def best_sequences(
@@ -55,7 +57,7 @@ def best_sequences(
     count, settings = len(initial_states), context.settings
     require_at_most(count, settings, "max_batch", "initial_states", "states")
     starts = [context.state(x, f"initial_states[{i}]") for i, x in enumerate(initial_states)]
-    planner = _planner(context, starts, choosing)
+    planner = planner_for(context, starts, choosing)
     ranked = count * _top(planner, choosing)
     require_at_most(ranked, settings, "max_batch_ranking", "top", "sequences in the whole batch")
     # The rest of the time is kept for a quick bound on any states that are left by then.
@@ -67,7 +69,10 @@ def best_sequences(
                 f"Only about {i} of {count} initial states were answered in time. "
                 "Raise time_limit or split the batch."
             )
-        return _choose(context, planner, starts[i], choosing, deadline)
+        try:
+            return _choose(context, planner, initial_states[i], choosing, deadline)
+        except LeavesRegionError as error:
+            raise LeavesRegionError(f"initial_states[{i}]: {error.detail}", **error.facts) from None
 
     return {"results": map_on_cores(answer, range(count))}
 
@@ -76,14 +81,14 @@ def next_measurements(
     context: Context, initial_state: list[float], choosing: Choosing, count: int
 ) -> MeasurementsAnswer:
     start = context.state(initial_state, "initial_state")
-    planner = _planner(context, [start], choosing)
+    planner = planner_for(context, [start], choosing)
     ranking = planner.rank(start, 1, share_of(context.deadline, 0.4))
-    chosen = tie_groups(ranking.entries)[0][0]
+    chosen = _groups(context, ranking)[0][0]
     regret = regret_of(planner, start, chosen, share_of(context.deadline, 0.7))
     return {
         "measurements": [
             {
-                "state": pick.state.tolist(),
+                "state": context.unscaled(pick.state).tolist(),
                 "action": context.sample.actions[pick.action],
                 "step": pick.step,
                 "sequence": context.spelt(pick.sequence),
@@ -97,7 +102,7 @@ def next_measurements(
     }
 
 
-def _planner(context: Context, starts: list[Floats], choosing: Choosing) -> Planner:
+def planner_for(context: Context, starts: list[Floats], choosing: Choosing) -> Planner:
     require_at_most(choosing.top or 0, context.settings, "max_ranking", "top", "sequences")
     if choosing.baseline is not None:
         context.sample.encode(choosing.baseline, "baseline")
@@ -108,14 +113,32 @@ def _planner(context: Context, starts: list[Floats], choosing: Choosing) -> Plan
                 field="baseline",
             )
     furthest = max(starts, key=lambda start: math.hypot(*start.tolist()))
-    return Planner(
-        context.sample,
+    method, problem = (
+        method_code(context, choosing.method),
         context.open_problem(furthest, choosing.horizon),
-        METHODS.index(choosing.method),
-        is_noisy=context.assumptions.dynamics.tolerance > 0,
-        searches=len(starts),
-        work=math.inf if choosing.is_patient else SEARCH_WORK,
     )
+    work, rules = (
+        math.inf if choosing.is_patient else SEARCH_WORK,
+        context.assumptions.rules.values(),
+    )
+    is_known, is_noisy = len(problem.known) > 0, any(entry.dynamics.noise for entry in rules)
+
+    def first_order(method: int, work: float) -> Planner:
+        return LipschitzPlanner(
+            context.sample, problem, method, is_noisy=is_noisy, searches=len(starts), work=work
+        )
+
+    if context.terms_for(method) is None and not is_known:
+        return first_order(method, work)
+    has_many = len(problem.roots) ** choosing.horizon > _SWEPT_WHOLE
+    seeder = first_order(TRUST_REGION, SEARCH_WORK / 10) if has_many and not is_known else None
+    return TubePlanner(problem, context.terms, method, work, seeder)
+
+
+def _groups(context: Context, ranking: Ranking) -> list[list[Entry]]:
+    if proof := ranking.entries[0].proof:
+        require_bound(context, proof, "every sequence")
+    return tie_groups(ranking.entries)
 
 
 def _top(planner: Planner, choosing: Choosing) -> int:
@@ -124,30 +147,39 @@ def _top(planner: Planner, choosing: Choosing) -> int:
 
 
 def _choose(
-    context: Context, planner: Planner, start: Floats, choosing: Choosing, deadline: Floats
+    context: Context,
+    planner: Planner,
+    initial_state: list[float],
+    choosing: Choosing,
+    deadline: Floats,
 ) -> BestSequenceAnswer:
+    start = context.state(initial_state, "initial_state")
     top, with_upper = _top(planner, choosing), choosing.upper or choosing.baseline is not None
     ranking = planner.rank(start, top, share_of(deadline, 0.45) if with_upper else deadline)
-    groups = tie_groups(ranking.entries)
+    groups = _groups(context, ranking)
     chosen = groups[0][0]
     actions = context.spelt(chosen.actions)
     if choosing.certificates:
         problem = planner.question(start, chosen.actions, 1.0, deadline)
-        chosen.bound = chosen.bound or bound(problem, planner.method)
-        chosen.value, chosen.status = chosen.bound.value, chosen.bound.status
+        chosen.proof = require_bound(
+            context, chosen.proof or planner.prove(problem), "the best sequence"
+        )
+        chosen.value, chosen.status = chosen.proof.value, chosen.proof.status
     answer: BestSequenceAnswer = {
         "actions": actions,
         "lower_bound": chosen.value,
         "status": STATUSES[chosen.status],
-        "method": choosing.method,
+        "method": METHODS[chosen.proof.method if chosen.proof else planner.name],
         "ties": [context.spelt(entry.actions) for entry in groups[0][1:]],
         "ranking": _ranked(context, groups, top),
         "search": _search_report(ranking, chosen),
     }
-    if choosing.certificates and chosen.bound:
-        answer = {**answer, **evidence(context, problem, actions, choosing.method, chosen.bound)}
+    if choosing.certificates and chosen.proof:
+        answer = {**answer, **evidence(context, initial_state, problem, actions, chosen.proof)}
     if with_upper:
-        answer = _with_upper_bounds(context, planner, start, choosing, deadline, chosen, answer)
+        answer = _with_upper_bounds(
+            context, planner, initial_state, choosing, deadline, chosen, answer
+        )
     return answer
 
 
@@ -194,20 +226,23 @@ def _regret_answer(context: Context, regret: Regret) -> RegretAnswer:
 def _with_upper_bounds(
     context: Context,
     planner: Planner,
-    start: Floats,
+    initial_state: list[float],
     choosing: Choosing,
     deadline: Floats,
     chosen: Entry,
     answer: BestSequenceAnswer,
 ) -> BestSequenceAnswer:
-    def proved(actions: list[Action], sign: float) -> float:
+    start = context.state(initial_state, "initial_state")
+
+    def proved(actions: list[Action], sign: float, subject: str = "a ranked sequence") -> float:
         codes = context.sample.encode(actions, "actions").tolist()
         if sign < 0 and (known := deepened.get(tuple(codes))) is not None:
             return known
-        return sign * bound(planner.question(start, codes, sign, deadline), planner.method).value
+        found = planner.prove(planner.question(start, codes, sign, deadline))
+        return sign * require_bound(context, found, subject).value
 
     negated = planner.question(start, chosen.actions, -1.0, share_of(deadline, 0.3))
-    found = bound(negated, planner.method)
+    found = require_bound(context, planner.prove(negated), "the best sequence")
     regret = regret_of(planner, start, chosen, share_of(deadline, 0.7))
     deepened = {
         tuple(e.actions): e.value for e in regret.uppers.entries if e.status != EFFORT_LIMIT
@@ -215,9 +250,9 @@ def _with_upper_bounds(
     deepened[tuple(chosen.actions)] = answer["upper_bound"] = -found.value
     answer = {**answer, **_regret_answer(context, regret)}
     if choosing.certificates:
-        answer = {**answer, **evidence(context, negated, answer["actions"], choosing.method, found)}
+        answer = {**answer, **evidence(context, initial_state, negated, answer["actions"], found)}
     if choosing.baseline is not None:
-        low, high = proved(choosing.baseline, 1.0), proved(choosing.baseline, -1.0)
+        low, high = (proved(choosing.baseline, sign, "baseline") for sign in (1.0, -1.0))
         answer["baseline"] = {"actions": choosing.baseline, "lower_bound": low, "upper_bound": high}
     for entry in answer["ranking"]:
         try:

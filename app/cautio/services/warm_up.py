@@ -14,7 +14,8 @@ from cautio.services.context import Context
 from cautio.services.coverage import sample_dispersion
 from cautio.services.sequences import Choosing, best_sequence, next_measurements
 from cautio.settings import Settings
-from cautio.transitions.sample import Assumptions, Rule, Sample
+from cautio.transitions.assumptions import Assumptions, Rule, Rules
+from cautio.transitions.sample import Sample
 
 
 def warm_up() -> None:
@@ -33,12 +34,14 @@ def _ask_everything() -> None:
     states = np.linspace(0.0, 1.0, 1200)
     table = np.column_stack([states, np.cos(states), np.sin(states)])
     sample = Sample.from_rows(table, [0, 1] * 600)
-    assumptions = Assumptions(Rule(1.0, 0.1), Rule(1.0, 0.1))
+    rule = Rule(1.0, 0.1, 0.0, 1.0)
+    assumptions = Assumptions(dict.fromkeys(sample.actions, Rules(rule, rule)))
     context = Context(sample, assumptions, 1.0, deadline_in(1e6), Settings.model_construct())
     answer = bound_sequence(context, [0.3], [0, 1], "exact")
-    verify_certificate(sample, answer["certificate"], context.deadline)
+    verify_certificate(sample, sample.within, answer["certificate"], context.deadline)
     best_sequence(context, [0.3], Choosing(horizon=8, method="cgrl", top=1))
-    next_measurements(context, [0.3], Choosing(), 1)
+    next_measurements(context, [0.3], Choosing(method="exact"), 1)
+    best_sequence(context, [0.3], Choosing(top=1))
     sample_dispersion(context, [0.0], [0.01], 2)
     problem = context.problem(np.array([0.3]), [0, 1])
     compile_rounds(problem, bound(problem, TRUST_REGION))

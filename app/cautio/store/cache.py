@@ -38,6 +38,7 @@ class Cache(Generic[Value]):
                 self._entries.move_to_end(key)
             return self._entries.get(key)
 
-    def drop(self, key: str) -> None:
+    def drop(self, prefix: str) -> None:
         with self._lock:
-            self._entries.pop(key, None)
+            for key in [key for key in self._entries if key.startswith(prefix)]:
+                del self._entries[key]

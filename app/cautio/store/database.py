@@ -28,7 +28,7 @@ datasets = Table(
     Column("format_version", Integer, nullable=False),
     Column("file", String(128), nullable=False),
     Column("description", JSON, nullable=False),
-    # By action, assumptions that passed. With terminal rows, only their reward part was tested.
+    # By scope and by check, the constants that passed.
     Column("audits", JSON, nullable=False),
     sqlite_autoincrement=True,
 )

@@ -1,6 +1,7 @@
 """Data sets: immutable, known by their content, and indexed once."""
 
 import errno
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,17 +16,18 @@ from cautio.errors import DiskFullError, NotFoundError, StorageError
 from cautio.store.cache import Cache
 from cautio.store.database import connect, datasets
 from cautio.store.files import sweep, write_log
+from cautio.transitions.assumptions import Scope
 from cautio.transitions.log import FORMAT_VERSION, Log
-from cautio.transitions.sample import Assumptions, Rule, Sample
+from cautio.transitions.passes import Record
+from cautio.transitions.sample import Sample
 
 # What an entry of the cache costs besides its arrays.
 _OVERHEAD_BYTES = 50_000
+_SCOPES_REMEMBERED = 32
 
 
 @dataclass
 class Indexed:
-    """With terminal rows, the sample holds them too, and is good for rewards only."""
-
     path: Path
     sample: Sample
 
@@ -41,11 +43,6 @@ def storage_errors() -> Iterator[None]:
         if codes & {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, "SQLITE_FULL", "53100"}:
             raise DiskFullError("Nothing was stored. Delete a data set or free space.") from error
         raise StorageError("The database or the data folder failed. Try again.") from error
-
-
-def index(log: Log) -> Sample:
-    terminal = log.terminal()
-    return log.sample(log.usable() | terminal, has_successors=not terminal.any())
 
 
 class Store:
@@ -69,7 +66,7 @@ class Store:
                 return
             self.delete(id)
         path = write_log(self.folder, log)
-        values = {"id": id, "format_version": FORMAT_VERSION, "file": path.name, "audits": []}
+        values = {"id": id, "format_version": FORMAT_VERSION, "file": path.name, "audits": {}}
         try:
             with self._engine.begin() as connection:
                 connection.execute(insert(datasets).values(**values, description=description))
@@ -115,10 +112,9 @@ class Store:
         @storage_errors()
         def load() -> Indexed:
             row = self._row(id)
-            sample = ready or index(self._read(row))
-            for passes, stored in zip(sample.passed, row.audits, strict=False):
-                passes += [Assumptions(*(Rule(*rule) for rule in rules)) for rules in stored]
-            sample.on_pass = lambda passed: self._keep_audits(id, passed)
+            sample = self._with_audits(id, "", ready or self._read(row).sample())
+            roles = {column["role"] for column in row.description.get("columns", ())}
+            sample.may_terminate |= bool(roles & {"terminal", "not_terminal"})
             return Indexed(self.folder / row.file, sample)
 
         found = self._cache.get(id, load)
@@ -128,10 +124,36 @@ class Store:
             found = self._cache.get(id, load)
         return found.sample
 
-    def _keep_audits(self, id: str, passed: list[list[Assumptions]]) -> None:
+    def within(self, id: str, scope: Scope) -> Sample:
+        """The data set's rows in a scope, indexed once."""
+        whole = self.sample(id)
+        if not any(scope):
+            return whole
+        name = hashlib.sha256(repr(scope).encode()).hexdigest()
+
+        def load() -> Indexed:
+            return Indexed(self.folder, self._with_audits(id, name, whole.within(scope)))
+
+        return self._cache.get(f"{id}/{name}", load).sample
+
+    def _with_audits(self, id: str, scope: str, sample: Sample) -> Sample:
         # Losing the record costs only another audit, so it must not cost the answer.
-        with suppress(SQLAlchemyError), self._engine.begin() as connection:
-            connection.execute(update(datasets).where(datasets.c.id == id).values(audits=passed))
+        def stored() -> dict[str, Record]:
+            with suppress(SQLAlchemyError, NotFoundError):
+                return dict(self._row(id).audits)
+            return {}
+
+        def save(record: Record) -> None:
+            records = stored()
+            record = records.pop(scope, {}) | record
+            audits = dict([*records.items(), (scope, record)][-_SCOPES_REMEMBERED:])
+            with suppress(SQLAlchemyError), self._engine.begin() as connection:
+                connection.execute(
+                    update(datasets).where(datasets.c.id == id).values(audits=audits)
+                )
+
+        sample.passes.load, sample.passes.save = lambda: stored().get(scope, {}), save
+        return sample
 
     def _row(self, id: str) -> Row[Any]:
         row = None

@@ -1,59 +1,74 @@
-"""The audit: no bound is given under assumptions that the data contradict."""
+"""The audit of Lipschitz constants: every pair of one action's transitions must fit them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import ROUND_CEILING, Context
-from typing import Any
+from typing import Any, NamedTuple
 
 from cautio.compiled import Floats, seconds_left
 from cautio.cores import map_on_cores
 from cautio.errors import ContradictionError, TimeLimitError
+from cautio.transitions.assumptions import Assumptions, Rule
 from cautio.transitions.fits import Fits, fit_nodes, no_fits
 from cautio.transitions.pairs import PairTest, WorstPair, loosen
-from cautio.transitions.sample import Action, Assumptions, Output, Rule, Sample
+from cautio.transitions.sample import Output, Sample
 
 _BLOCK_ROWS = 400
 # With fewer rows per dimension than this, all pairs cost less than the fits that avoid them.
 _ROWS_WORTH_FITTING = 64
 _DENSE_ROWS = 4096
 _ROWS_WORTH_THREADS = 4000
-_PASSES_REMEMBERED = 16
 _SIX_DIGITS_UP = Context(prec=6, rounding=ROUND_CEILING)
 
 
-def audit(
-    sample: Sample, assumptions: Assumptions, deadline: Floats, only: list[Action] | None = None
+class Check(NamedTuple):
+    """One test of one action's transitions. It only gets easier as its `constants` grow."""
+
+    name: str
+    code: int
+    constants: tuple[float, ...]
+
+    @property
+    def key(self) -> str:
+        return f"{self.code}:{self.name}"
+
+
+def pair_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
+    return [
+        Check(name, sample.codes[action], (rule.lipschitz, rule.noise))
+        for action, rules in assumptions.rules.items()
+        for name, rule in rules.named().items()
+        if rule.lipschitz < math.inf and (sample.has_successors or name == "reward")
+    ]
+
+
+def audit_pairs(
+    sample: Sample, assumptions: Assumptions, checks: list[Check], deadline: Floats
 ) -> None:
-    """Raise ContradictionError unless every pair of transitions of each action fits."""
-    codes = [
-        code
-        for code, action in enumerate(sample.actions)
-        if (only is None or action in only)
-        and not any(_implies(passed, assumptions) for passed in sample.passed[code])
-    ]
-    if not codes:
-        return
-    found = [
-        contradiction
-        for name, rule in assumptions._asdict().items()
-        if (sample.has_successors or name == "reward")
-        and (contradiction := _contradiction(sample, codes, name, rule, deadline))
-    ]
+    """Raise ContradictionError unless every pair of transitions passes these checks."""
+    groups: dict[tuple[str, Rule], list[int]] = {}
+    for name, code, _ in checks:
+        rule = assumptions.rules[sample.actions[code]].named()[name]
+        groups.setdefault((name, rule), []).append(code)
+    found: dict[str, dict[str, Any]] = {}
+    for (name, rule), codes in groups.items():
+        # A coordinate's rule is often the whole state's, and would repeat its contradiction.
+        if name in found or (name.startswith("coordinates") and found):
+            continue
+        if contradiction := _contradiction(sample, codes, name, rule, deadline):
+            found[name] = contradiction
+    refuse(list(found.values()), _advice)
+
+
+def refuse(found: list[dict[str, Any]], advice: Callable[[dict[str, Any]], str]) -> None:
     if found:
-        raise ContradictionError(
-            " ".join(_advice(contradiction) for contradiction in found),
-            **found[0],
-            contradictions=found,
-        )
-    for code in codes:
-        sample.passed[code] = [assumptions, *sample.passed[code][: _PASSES_REMEMBERED - 1]]
-    sample.on_pass(sample.passed)
+        raise ContradictionError(" ".join(map(advice, found)), **found[0], contradictions=found)
 
 
-def _implies(passed: Assumptions, asked: Assumptions) -> bool:
-    return all(
-        strict.lipschitz <= loose.lipschitz and strict.tolerance <= loose.tolerance
-        for strict, loose in zip(passed, asked, strict=True)
+def out_of_time() -> TimeLimitError:
+    return TimeLimitError(
+        "The audit of the data against the constants did not end in time, and no bound is "
+        "given without it. Raise time_limit or send fewer transitions."
     )
 
 
@@ -67,7 +82,7 @@ def worst_pairs(
     codes: Sequence[int] | None = None,
 ) -> list[WorstPair]:
     """For each action, the least loosening of the rule under which all its pairs pass."""
-    slacks = 2 * sample.state.error, 2 * (rule.tolerance + output.error)
+    slacks = 2 * sample.state.error, 2 * (rule.noise + output.error)
     test = PairTest(output.first, output.stop, float(rule.lipschitz), *slacks)
 
     def worst_pair(code: int) -> WorstPair:
@@ -95,22 +110,23 @@ def _contradiction(
     output = sample.output(name)
     pairs = worst_pairs(sample, output, rule, deadline, by_constant=True, codes=codes)
     broken = [(code, worst) for code, worst in zip(codes, pairs, strict=True) if worst.row >= 0]
+    for code, pair in zip(codes, pairs, strict=True):
+        if pair.finished and pair.row < 0:
+            constants = rule.lipschitz, rule.noise
+            sample.passes.add(Check(name, code, constants).key, constants)
     if not broken and not all(pair.finished for pair in pairs):
-        raise TimeLimitError(
-            "The audit of the data against the constants did not end in time, and no bound is "
-            "given without it. Raise time_limit or send fewer transitions."
-        )
+        raise out_of_time()
     if not broken:
         return None
     code, worst = max(broken, key=lambda found: found[1].test.lipschitz)
     by_slack = worst_pairs(sample, output, rule, deadline, by_constant=False, codes=codes)
-    slack = max(pair.test.slack for pair in by_slack)
+    noise = max(pair.test.slack for pair in by_slack) / 2 - output.error
     return {
         "field": f"lipschitz.{name}",
         "action": sample.actions[code],
         "rows": sorted(sample.rows[[worst.row, worst.other]].tolist()),
         "smallest_constant": least_constant(sample, worst),
-        "smallest_tolerance": rounded_up(slack / 2 - output.error + output.magnitude * 1e-15),
+        "smallest_tolerance": rounded_up(noise - rule.disturbance + output.magnitude * 1e-15),
         "complete": all(pair.finished for pair in [*pairs, *by_slack]),
     }
 

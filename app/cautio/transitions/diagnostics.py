@@ -6,8 +6,9 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from cautio.compiled import Floats, seconds_left, share_of, without_grace
+from cautio.transitions.assumptions import Action, Rule
 from cautio.transitions.audit import least_constant, rounded_up, worst_pairs
-from cautio.transitions.sample import Action, Output, Rule, Sample
+from cautio.transitions.sample import Output, Sample
 
 # Shares of the tolerance at which a constant of 0 fits.
 _TOLERANCES = (1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from cautio.compiled import Floats
 from cautio.errors import StorageError
-from cautio.transitions.sample import Action, Sample
+from cautio.transitions.assumptions import Action
+from cautio.transitions.rounding import ERROR_BY_BITS, relative_errors
+from cautio.transitions.sample import Sample
 
 FORMAT_VERSION = 1
 
@@ -62,12 +64,16 @@ class Log:
         table, codes, flags = (npy.read_array(file, allow_pickle=False) for _ in range(3))
         return cls(table, codes, flags, **header)
 
-    def sample(self, rows: NDArray[np.bool_], *, has_successors: bool = True) -> Sample:
+    def sample(self) -> Sample:
+        """The usable rows and the terminal ones."""
+        terminal = self.terminal()
+        rows = self.usable() | terminal
+        stated = [ERROR_BY_BITS[min(width, 64)] for width in self.bits]
         return Sample(
             self.table,
             self.codes,
             self.actions,
             rows=None if rows.all() else np.flatnonzero(rows),
-            bits=self.bits,
-            has_successors=has_successors,
+            precision=lambda table: np.maximum(relative_errors(table), stated),
+            terminal=terminal if terminal.any() else None,
         )

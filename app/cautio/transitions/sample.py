@@ -2,36 +2,25 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cautio.compiled import ROUNDOFF, TINY, Floats, Ints
 from cautio.cores import map_on_cores
-from cautio.errors import UnknownActionError
+from cautio.errors import InvalidInputError, UnknownActionError
+from cautio.transitions.assumptions import Action, Region, Rule, Rules, Scope
+from cautio.transitions.passes import Passes
 from cautio.transitions.rounding import ERROR_BY_BITS, relative_errors
 from cautio.transitions.tree import Tree, arrange, contains, enclose, lay_out
-
-Action = str | int | float
 
 # Products of a few such numbers, squared, are still finite.
 LARGEST_NUMBER = 1e50
 # Beyond 2⁵³, a client in another language could not tell neighbouring whole numbers apart.
 ACTION_RULE = "an action is a string of at most 256 characters or a number within ±2^53"
-
-
-class Rule(NamedTuple):
-    """‖g(x) − g(x′)‖ ≤ lipschitz·‖x − x′‖, and the log holds g to within `tolerance`."""
-
-    lipschitz: float
-    tolerance: float = 0.0
-
-
-class Assumptions(NamedTuple):
-    dynamics: Rule
-    reward: Rule
 
 
 class Output(NamedTuple):
@@ -68,23 +57,21 @@ class Sample:
         labels: Sequence[Action],
         *,
         rows: Ints | None = None,
-        bits: Sequence[int] | None = None,
-        detects_float32: bool = True,
-        has_successors: bool = True,
+        precision: Callable[[Floats], Floats] = relative_errors,
+        terminal: NDArray[np.bool_] | None = None,
     ) -> None:
         """Index these `rows` of `table`, in which row i took the action `labels[codes[i]]`.
 
-        `bits` is the width of each column's original type. Without `has_successors`, some
-        successors are not to be trusted, and only the rewards may be used.
+        `precision` gives each column's relative error. The successor of a `terminal` row is not
+        to be trusted, so with any of them only the rewards may be used.
         """
         self.dimension = d = table.shape[1] // 2
-        self.has_successors = has_successors
         codes = codes if rows is None else codes[rows]
         counts = dict(zip(labels, np.bincount(codes).tolist(), strict=False))
         self.actions = sorted((label for label in counts if counts[label]), key=action_order)
-        self._codes = {action: code for code, action in enumerate(self.actions)}
+        self.codes = {action: code for code, action in enumerate(self.actions)}
         # Short integers get a radix sort.
-        ranks = np.array([self._codes.get(u, 0) for u in labels], np.min_scalar_type(len(labels)))
+        ranks = np.array([self.codes.get(u, 0) for u in labels], np.min_scalar_type(len(labels)))
         self.rows = np.argsort(ranks[codes], kind="stable")
         self.rows = self.rows if rows is None else rows[self.rows]
         self.offsets = np.cumsum([0, *(counts[action] for action in self.actions)])
@@ -95,41 +82,118 @@ class Sample:
         self.tree = Tree(table, nodes, enclose(table, nodes))
         self.nbytes = sum(array.nbytes for array in (*self.tree, self.rows))
 
-        magnitudes = np.abs(self.tree.boxes[self.roots]).max(axis=(0, 1))
-        errors = relative_errors(table) if detects_float32 else np.zeros(len(magnitudes))
-        if bits is not None:
-            errors = np.maximum(errors, [ERROR_BY_BITS[min(width, 64)] for width in bits])
-        errors = errors * magnitudes + TINY
-        self.state, self.successor, self.reward = (
-            Output(
-                first, stop, math.hypot(*magnitudes[first:stop]), math.hypot(*errors[first:stop])
-            )
-            for first, stop in ((0, d), (d, 2 * d), (2 * d, 2 * d + 1))
-        )
-        # For each action, assumptions under which its audit has passed.
-        self.passed: list[list[Assumptions]] = [[] for _ in self.actions]
-        self.on_pass: Callable[[list[list[Assumptions]]], None] = lambda passed: None
+        # Rows of the table.
+        self.terminal = np.flatnonzero([] if terminal is None else terminal[self.rows])
+        # Whether the log could have marked a terminal row, even if it has none.
+        self.may_terminate = len(self.terminal) > 0
+        self.precision = precision(table)
+        self.magnitudes = np.abs(self.tree.boxes[self.roots]).max(axis=(0, 1))
+        self.passes = Passes()
+        # A sample made by `within` knows the one that it came from, and its rows there.
+        self.scope, self._source = Scope(), cast(tuple[Sample, Ints] | None, None)
 
     @classmethod
     def from_rows(
-        cls, table: Floats, actions: Sequence[Action], bits: int | None = None
+        cls,
+        table: Floats,
+        actions: Sequence[Action],
+        bits: int | None = None,
+        terminal: NDArray[np.bool_] | None = None,
     ) -> "Sample":
         """`bits` is the precision of every number, if the user has stated it."""
         codes: dict[Action, int] = {}
         coded = np.array([codes.setdefault(action, len(codes)) for action in actions])
-        widths = None if bits is None else [bits] * table.shape[1]
-        return cls(table, coded, list(codes), bits=widths, detects_float32=bits is None)
+
+        def precision(rows: Floats) -> Floats:
+            return np.full(rows.shape[1], ERROR_BY_BITS[bits]) if bits else relative_errors(rows)
+
+        return cls(table, coded, list(codes), precision=precision, terminal=terminal)
+
+    @property
+    def has_successors(self) -> bool:
+        return len(self.terminal) == 0
+
+    @property
+    def whole(self) -> "Sample":
+        """Every transition, in the data's own units."""
+        return self._source[0] if self._source else self
+
+    @cached_property
+    def state(self) -> Output:
+        return self._columns(0, self.dimension)
+
+    @cached_property
+    def successor(self) -> Output:
+        return self._columns(self.dimension, 2 * self.dimension)
+
+    @cached_property
+    def reward(self) -> Output:
+        return self._columns(2 * self.dimension, 2 * self.dimension + 1)
 
     def output(self, name: str) -> Output:
+        """By a name from `Rules.named`."""
+        if name.startswith("coordinates"):
+            column = self.dimension + int(name.removeprefix("coordinates[")[:-1])
+            return self._columns(column, column + 1)
         return self.successor if name == "dynamics" else self.reward
+
+    def _columns(self, first: int, stop: int) -> Output:
+        magnitudes = self.magnitudes[first:stop]
+        errors = self.precision[first:stop] * magnitudes + TINY
+        return Output(first, stop, math.hypot(*magnitudes.tolist()), math.hypot(*errors.tolist()))
+
+    def codes_of(self, rows: Ints) -> Ints:
+        return self.offsets.searchsorted(rows, side="right") - 1
+
+    def as_logged(self, rows: list[int]) -> Floats:
+        """These rows of the table, in the data's own units."""
+        return self.whole.tree.table.take(self._source[1][rows] if self._source else rows, axis=0)
 
     def part(self, rows: Ints) -> "Sample":
         """A sample of these rows of the table, with the same rounding allowance."""
-        codes = self.offsets.searchsorted(rows, side="right") - 1
-        part = Sample(self.tree.table[rows], codes, self.actions)
-        part.rows = self.rows[rows][part.rows]
-        part.state, part.successor, part.reward = self.state, self.successor, self.reward
+        part = self._of_rows(rows, self.tree.table[rows])[0]
+        part.magnitudes = self.magnitudes
         return part
+
+    def within(self, scope: Scope) -> "Sample":
+        """In scaled units, and with a region only the rows that start inside it and go on."""
+        if not any(scope):
+            return self
+        table, d = self.tree.table, self.dimension
+        is_kept = np.ones(len(table), bool)
+        if scope.region:
+            is_kept = is_inside(table[:, :d], scope.region)
+            is_kept[self.terminal] = False
+            if not is_kept.any():
+                raise InvalidInputError(
+                    "No transition with a successor starts inside the region.", field="region"
+                )
+        rows = np.flatnonzero(is_kept)
+        table = table[rows]
+        if scope.scale:
+            table /= (*scope.scale, *scope.scale, 1.0)
+        part, origins = self._of_rows(rows, table)
+        if part.magnitudes.max() > LARGEST_NUMBER:
+            raise InvalidInputError(
+                f"Divided by scale, a state passes ±{LARGEST_NUMBER}.", field="scale"
+            )
+        part.scope, part._source, part.nbytes = scope, (self, origins), part.nbytes + origins.nbytes
+        # Dividing by the scale rounds once more.
+        part.precision = self.precision + (2 * ROUNDOFF if scope.scale else 0.0)
+        return part
+
+    def _of_rows(self, rows: Ints, table: Floats) -> tuple["Sample", Ints]:
+        terminal = np.isin(rows, self.terminal) if len(self.terminal) else None
+        part = Sample(
+            table,
+            self.codes_of(rows),
+            self.actions,
+            precision=lambda _: self.precision,
+            terminal=terminal,
+        )
+        origins = rows[part.rows]
+        part.rows = self.rows[origins]
+        return part, origins
 
     def thinned(self, stride: int) -> "Sample":
         """Every stride-th transition of each action, in tree order, so spread over the states."""
@@ -139,34 +203,40 @@ class Sample:
 
     def holds(self, action: Action, row: Floats) -> bool:
         """Whether this action has exactly this (state, next state, reward)."""
-        if action not in self._codes or len(row) != self.tree.table.shape[1]:
+        if action not in self.codes or len(row) != self.tree.table.shape[1]:
             return False
-        return contains(self.tree, self.roots[self._codes[action]], row)
+        return contains(self.tree, self.roots[self.codes[action]], row)
 
     def encode(self, actions: Sequence[Action], field: str) -> Ints:
         """The actions' positions in `self.actions`. `field` names them in an error."""
         for step, action in enumerate(actions):
-            if action not in self._codes:
+            if action not in self.codes:
                 known = ", ".join(repr(known) for known in self.actions[:8])
                 more = " and more" if len(self.actions) > 8 else ""
+                where = " inside the region" if self.scope.region else ""
                 raise UnknownActionError(
-                    f"{field}[{step}] is {action!r}, which no transition took. "
+                    f"{field}[{step}] is {action!r}, which no transition{where} took. "
                     f"The data have {known}{more}.",
                     field=f"{field}[{step}]",
                     action=action,
                 )
-        return np.array([self._codes[action] for action in actions], np.int64)
+        return np.array([self.codes[action] for action in actions], np.int64)
 
-    def with_rounding(self, assumptions: Assumptions) -> Assumptions:
-        """The assumptions with the rounding allowance added to their tolerances."""
-        return Assumptions(
-            self._with_rounding(assumptions.dynamics, self.successor),
-            self._with_rounding(assumptions.reward, self.reward),
+    def with_rounding(self, rules: Rules) -> Rules:
+        """The rules with the rounding allowance added to their tolerances."""
+        dynamics, reward, *coordinates = (
+            self._with_rounding(rule, self.output(name)) for name, rule in rules.named().items()
         )
+        return Rules(dynamics, reward, tuple(coordinates), rules.known)
 
     def _with_rounding(self, rule: Rule, output: Output) -> Rule:
-        audited = rule.tolerance + output.error + rule.lipschitz * self.state.error
+        slope = rule.lipschitz if rule.lipschitz < math.inf else 0.0
+        audited = rule.tolerance + output.error + slope * self.state.error
         # A little more than the audit allowed, so that what it passed also passes exactly.
-        size = audited + output.magnitude + rule.lipschitz * self.state.magnitude
-        arithmetic = 4 * (self.dimension + 4) * ROUNDOFF * size + TINY * (1 + rule.lipschitz)
-        return Rule(rule.lipschitz, audited + arithmetic)
+        size = audited + rule.disturbance + output.magnitude + slope * self.state.magnitude
+        arithmetic = 4 * (self.dimension + 4) * ROUNDOFF * size + TINY * (1 + slope)
+        return Rule(rule.lipschitz, audited + arithmetic, rule.disturbance, rule.curvature)
+
+
+def is_inside(states: Floats, region: Region) -> NDArray[np.bool_]:
+    return np.asarray(((states >= region.low) & (states <= region.high)).all(axis=1))

@@ -45,6 +45,7 @@ _W, _Y, _DW, _DY, _C, _AIM = range(6)
 class _Iterate(NamedTuple):
     z: Floats
     dz: Floats
+    slope: Floats  # of the objective
     rows: Floats
     cones: Floats
     gradients: Floats  # laid out like Program.numbers
@@ -67,6 +68,7 @@ def minimise(program: Program, tolerance: float, cutoff: float, deadline: Floats
         iteration_work += 30.0 + width * (8.0 + 0.15 * width)
     iteration_work += size * (60.0 + band * (6.0 + 0.2 * band))
     it = _Iterate(
+        np.zeros(size),
         np.zeros(size),
         np.zeros(size),
         np.zeros((count, 6)),
@@ -111,6 +113,14 @@ def _linearise(program: Program, it: _Iterate) -> None:
     d, z, numbers = program.dimension, it.z, program.numbers
     it.matrix.fill(0.0)
     copy_into(it.gradients, numbers)
+    copy_into(it.slope, program.cost)
+    for block in range(len(program.hessians)):
+        x = block * (d + 2)
+        for i in range(d):
+            it.slope[x + i] += dot(program.hessians[block, i], 0, z, x, d)
+            add_scaled(
+                it.matrix, (x + i + 1) * it.band + x, 1.0, program.hessians[block, i], 0, i + 1
+            )
     for block in range(len(it.cones)):
         embed(it.cones[block], U, z, block * (d + 2), 1.0)
     for row in range(len(it.rows)):
@@ -137,8 +147,9 @@ def _linearise(program: Program, it: _Iterate) -> None:
 @inner
 def _progress(program: Program, it: _Iterate) -> tuple[float, float, float]:
     """The complementarity gap, the largest residual, and a lower estimate of the minimum."""
-    stationarity, dual = it.dz, dot(program.cost, 0, it.z, 0, len(it.z))
-    copy_into(stationarity, program.cost)
+    stationarity, size = it.dz, len(it.z)
+    dual = 0.5 * (dot(program.cost, 0, it.z, 0, size) + dot(it.slope, 0, it.z, 0, size))
+    copy_into(stationarity, it.slope)
     gap, residual, priced = 0.0, 0.0, 0.0
     for row in range(len(it.rows)):
         w, y, c = it.rows[row, _W], it.rows[row, _Y], it.rows[row, _C]
@@ -191,7 +202,7 @@ def _direction(program: Program, it: _Iterate) -> float:
     """Newton's direction towards the aims, and the longest step that stays interior."""
     rows, dz, layout, block_size = it.rows, it.dz, program.layout, program.dimension + 2
     for i in range(len(dz)):
-        dz[i] = -program.cost[i]
+        dz[i] = -it.slope[i]
     for row in range(len(rows)):
         w, y = rows[row, _W], rows[row, _Y]
         pull = -(rows[row, _AIM] + y * (rows[row, _C] + w)) / w

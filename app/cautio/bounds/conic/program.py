@@ -1,6 +1,6 @@
 """The program's form.
 
-The variables come in blocks (x, s, r) with ‖x‖² ≤ s. Minimise cost·z subject to rows
+The variables come in blocks (x, s, r) with ‖x‖² ≤ s. Minimise cost·z + Σ xᵀHx/2 subject to rows
 
     constant + linear·z − κ·(√S − ‖p‖) ≤ 0,    S = s − 2p·x + ‖p‖² in one block.
 
@@ -27,6 +27,7 @@ _NEVER_BINDS = 8.0
 class Program(NamedTuple):
     dimension: int
     cost: Floats
+    hessians: Floats  # each block's H; empty if the objective is linear
     layout: Ints
     scalars: Floats
     numbers: Floats
@@ -40,14 +41,15 @@ class Solution(NamedTuple):
 
 
 @routine
-def blank_program(dimension: int, blocks: int, layout: Ints) -> Program:
+def blank_program(dimension: int, blocks: int, layout: Ints, is_quadratic: bool) -> Program:
     """A program of zeros, from a layout with FIRST, WIDTH and ROOT_BLOCK filled in."""
     size = 0
     for row in range(len(layout)):
         layout[row, OFFSET] = size
         size += layout[row, WIDTH] + (dimension if layout[row, ROOT_BLOCK] >= 0 else 0)
     cost = np.zeros(blocks * (dimension + 2))
-    return Program(dimension, cost, layout, np.zeros((len(layout), 4)), np.zeros(size))
+    hessians = np.zeros((blocks if is_quadratic else 0, dimension, dimension))
+    return Program(dimension, cost, hessians, layout, np.zeros((len(layout), 4)), np.zeros(size))
 
 
 @inline

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cautio.transitions.assumptions import Action
 from cautio.transitions.readers.cells import labels
 from cautio.transitions.readers.source import CellError, Cells, Source, quoted, unreadable
-from cautio.transitions.sample import ACTION_RULE, Action, action_order, is_action
+from cautio.transitions.sample import ACTION_RULE, action_order, is_action
 
 _ADVICE = (
     "Cautio needs a few distinct actions: discretise the column, and cover the difference within "

@@ -1,34 +1,29 @@
-"""Rank sequences from any number of initial states, sharing the tables that prune the search."""
+"""Rank sequences by the first-order rules. All initial states share the tables that prune."""
 
 import math
-from dataclasses import dataclass
 from operator import attrgetter
 
-import numpy as np
-
-from cautio.bounds.methods import ORDINARY_EFFORT, bound, raise_failure
+from cautio.bounds.methods import ORDINARY_EFFORT, raise_failure
 from cautio.bounds.problem import (
     CGRL,
     CONTRADICTION,
-    EFFORT_LIMIT,
     EPS_F,
     EPS_R,
     EXACT,
     NO_ANSWER,
-    REDUCED_ACCURACY,
     TIME_LIMIT,
     Problem,
 )
-from cautio.bounds.result import Bound
-from cautio.compiled import ROUNDOFF, TINY, Floats, seconds_left, share_of, without_grace
+from cautio.compiled import ROUNDOFF, TINY, Floats, share_of, without_grace
 from cautio.decisions.prefixes import Pruning
+from cautio.decisions.ranking import SEARCH_WORK, Entry, Planner, Ranking
 from cautio.decisions.search import Search, search
 from cautio.decisions.tails import CAUTIOUS, HOPEFUL, no_tails, tabulate
 from cautio.errors import TooLargeError
 from cautio.transitions.sample import Sample
+from cautio.tubes.guarantee import from_first_order
 
 # All in the solver's units of work, which are about nanoseconds.
-SEARCH_WORK = 1e9
 _TABLE_WORK = 4e8
 _SEQUENCE_WORK = 2e4
 # Each sequence first gets a short look, and the contenders then the ordinary effort.
@@ -41,29 +36,7 @@ _FEW_SEQUENCES = 64
 _LARGEST_TABLE = 100_000_000
 
 
-@dataclass(slots=True)
-class Entry:
-    """A sequence with its proved bound. More effort would not raise the bound above `limit`."""
-
-    actions: list[int]
-    value: float
-    limit: float
-    tolerance: float
-    status: int
-    bound: Bound | None = None
-
-
-@dataclass(slots=True)
-class Ranking:
-    entries: list[Entry]  # every sequence that was bounded, best first
-    unexplored: float  # no other sequence's bound is above this
-    status: int
-    prefixes: int
-
-
-class Planner:
-    """Searches with one method, at the horizon and under the assumptions of `problem`."""
-
+class LipschitzPlanner(Planner):
     def __init__(
         self,
         sample: Sample,
@@ -74,9 +47,8 @@ class Planner:
         searches: int = 1,
         work: float = SEARCH_WORK,
     ) -> None:
-        self.sample, self.problem, self.method, self.work = sample, problem, method, work
-        self._is_noisy = is_noisy
-        self.sequences = len(sample.actions) ** len(problem.actions)
+        super().__init__(problem, None, min(method, EXACT), work)
+        self.sample, self._is_noisy = sample, is_noisy
         self._hopeful = self._cautious = self._no_tails = no_tails(problem)
         stride = 1
         while self._table_work(stride) > _TABLE_WORK and stride < len(sample.rows):
@@ -91,7 +63,7 @@ class Planner:
         self._rounding = 8 * (horizon + sample.dimension + 8) * ROUNDOFF
         self._sensitivity = float(slopes.sum())
         self._magnitude = horizon * (sample.reward.magnitude + noise[EPS_R]) + self._sensitivity * (
-            sample.state.magnitude + sample.successor.magnitude + noise[EPS_F]
+            sample.state.magnitude + sample.successor.magnitude + noise[EPS_F] + problem.radius
         )
 
     def _table_work(self, stride: int) -> float:
@@ -105,7 +77,7 @@ class Planner:
             deadline=without_grace(share_of(self.problem.deadline, 0.4))
         )
         thin = self.sample if stride == 1 else self.sample.thinned(stride)
-        self._hopeful = tabulate(problem, thin.tree, thin.roots, HOPEFUL)
+        self._hopeful = tabulate(problem, thin.tree, thin.roots, self._no_tails, HOPEFUL)
         if self.sequences > _FEW_SEQUENCES:
             # CGRL's own ranking is exact only on the whole sample. Other methods need just a start.
             rows = self.sample if self.method == CGRL else thin
@@ -115,17 +87,11 @@ class Planner:
                     "Shorten the horizon or choose another method.",
                     field="horizon",
                 )
-            self._cautious = tabulate(problem, rows.tree, rows.roots, CAUTIOUS)
-
-    def question(self, start: Floats, actions: list[int], sign: float, deadline: Floats) -> Problem:
-        tree, roots, constants, discount, *_ = self.problem
-        sequence = np.array(actions, np.int64)
-        return Problem(tree, roots, constants, discount, sign, start, sequence, deadline)
+            self._cautious = tabulate(problem, rows.tree, rows.roots, self._no_tails, CAUTIOUS)
 
     def rank(
         self, start: Floats, top: int, deadline: Floats, sign: float = 1.0, floor: float = -math.inf
     ) -> Ranking:
-        """The `top` highest lower bounds, or with sign −1 upper bounds, that reach `floor`."""
         margin = self._rounding * (self._magnitude + self._sensitivity * math.hypot(*start)) + TINY
         continues = not (self._is_noisy and self.method == EXACT)
         pruning = Pruning(self._hopeful, margin, self.method if sign > 0 else -1, continues)
@@ -145,29 +111,11 @@ class Planner:
             )
         ]
         best = max(entries, key=attrgetter("value"))
-        best.bound = found.kept[0]
+        best.proof = from_first_order(found.kept[0], self.method)
         ranking = Ranking(entries, found.unexplored, found.status, found.prefixes)
         if len(entries) > 1 and found.status == NO_ANSWER:
             ranking = Ranking(entries[:-1], math.inf, TIME_LIMIT, found.prefixes)
         elif found.status in (NO_ANSWER, CONTRADICTION):
             raise_failure(found.status)
-        self._deepen(ranking, start, top, deadline, sign, floor)
+        self.deepen(ranking, start, top, deadline, sign, floor)
         return ranking
-
-    def _deepen(
-        self, ranking: Ranking, start: Floats, top: int, deadline: Floats, sign: float, floor: float
-    ) -> None:
-        """Spend the ordinary effort on unfinished sequences that can still make the top."""
-        entries, work = ranking.entries, 0.0
-        entries.sort(key=attrgetter("value"), reverse=True)
-        for entry in [e for e in entries if e.status in (EFFORT_LIMIT, REDUCED_ACCURACY)]:
-            if work >= self.work or seconds_left(deadline) <= 0:
-                break
-            last = entries[top - 1].value if len(entries) >= top else -math.inf
-            if entry.limit >= max(floor, last - entry.tolerance):
-                found = bound(self.question(start, entry.actions, sign, deadline), self.method)
-                work += found.work + found.chain.work
-                if found.value >= sign * entry.value:
-                    entry.value, entry.status, entry.bound = sign * found.value, found.status, found
-                    entry.limit = min(entry.limit, found.limit) if sign > 0 else entry.value
-                    entries.sort(key=attrgetter("value"), reverse=True)

@@ -1,0 +1,188 @@
+"""The assumptions in a request, and what they come to for each action of a sample."""
+
+import math
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from cautio.api.fields import Action, Number, Request, Size, State
+from cautio.errors import InvalidInputError, UnknownActionError
+from cautio.proofs.question import region_of
+from cautio.services.context import require_length
+from cautio.transitions import assumptions as core
+from cautio.transitions.sample import LARGEST_NUMBER, Sample
+
+Sizes = Annotated[list[Size], Field(min_length=1, fail_fast=True)]
+Sides = Annotated[list[Number | None], Field(min_length=1, fail_fast=True)]
+Scale = Annotated[float, Field(ge=1 / LARGEST_NUMBER, le=LARGEST_NUMBER)]
+
+
+class Limits(Request):
+    """Upper limits, in the scaled Euclidean norm."""
+
+    dynamics: Size | None = None
+    """For the next state as a whole. By default, the norm of `coordinates`."""
+    reward: Size | None = None
+    coordinates: Sizes | None = None
+    """For each coordinate of the next state, in scaled units."""
+
+
+class KnownReward(Request):
+    """constant + Σ linear[i]·x[i] + Σ quadratic[i][j]·x[i]·x[j], in the data's own units."""
+
+    constant: Number = 0.0
+    linear: State | None = None
+    quadratic: Annotated[list[State], Field(min_length=1, fail_fast=True)] | None = None
+    logged: bool = True
+    """False if the log holds some other reward, which is then not used."""
+
+
+class Constants(Request):
+    lipschitz: Limits | None = None
+    """L: ‖g(x) − g(x′)‖ ≤ L·‖x − x′‖. The reward's may be left out if the reward is known."""
+    curvature: Limits | None = None
+    """K: the derivative is K-Lipschitz."""
+    tolerance: Limits | None = None
+    """How far a logged value can be from the true one, on top of rounding."""
+    disturbance: Limits | None = None
+    """How far noise can move the system itself, in the log and in the future."""
+    known_reward: KnownReward | None = None
+
+
+class ActionConstants(Constants):
+    """What is given here replaces the request's own value for this action."""
+
+    action: Action
+
+
+class Region(Request):
+    """In the data's own units. A null leaves that side open."""
+
+    low: Sides
+    high: Sides
+
+
+class RewardRange(Request):
+    low: Number
+    high: Number
+
+
+class Assumed(Constants):
+    by_action: Annotated[list[ActionConstants], Field(fail_fast=True)] = []
+    scale: Annotated[list[Scale], Field(min_length=1, fail_fast=True)] | None = None
+    """Distances are ‖(x − x′)/scale‖."""
+    region: Region | None = None
+    """A box in which the constants hold and episodes go on."""
+    reward_range: RewardRange | None = None
+    """Holds everywhere. It covers the steps that are not proved to be inside the region."""
+    initial_radius: Size = 0.0
+    """The true initial state is within this distance of the given one."""
+
+
+def scope_of(request: Assumed, dimension: int) -> core.Scope:
+    if request.scale:
+        require_length(request.scale, dimension, "scale")
+    if request.region is None:
+        return core.Scope(tuple(request.scale) if request.scale else None)
+    require_length(request.region.low, dimension, "region.low")
+    require_length(request.region.high, dimension, "region.high")
+    region = region_of(request.region.low, request.region.high)
+    for i, (low, high) in enumerate(zip(*region, strict=True)):
+        if low > high:
+            field = f"region.low[{i}]"
+            raise InvalidInputError(f"{field} is above region.high[{i}].", field=field)
+    return core.Scope(tuple(request.scale) if request.scale else None, region)
+
+
+def assumptions_of(request: Assumed, sample: Sample) -> core.Assumptions:
+    """`sample` is already within the request's scope."""
+    own: dict[core.Action, int] = {}
+    for j, entry in enumerate(request.by_action):
+        field = f"by_action[{j}].action"
+        if entry.action not in sample.whole.codes:
+            raise UnknownActionError(
+                f"{field} is {entry.action!r}, which no transition took.",
+                field=field,
+                action=entry.action,
+            )
+        if own.setdefault(entry.action, j) != j:
+            raise InvalidInputError(f"{field} repeats {entry.action!r}.", field=field)
+    rules, shared = {}, None
+    for action in sample.actions:
+        if action in own:
+            layers = {"": request, f"by_action[{own[action]}].": request.by_action[own[action]]}
+            rules[action] = _rules(layers, sample.dimension, f" for the action {action!r}")
+        else:
+            whose = f" for the action {action!r}" if own else ""
+            rules[action] = shared = shared or _rules({"": request}, sample.dimension, whose)
+    if len({entry.known is None for entry in rules.values()}) > 1:
+        action = next(action for action, entry in rules.items() if entry.known is None)
+        raise InvalidInputError(
+            f"known_reward is missing for the action {action!r}. Give it for all actions or none.",
+            field="known_reward",
+            action=action,
+        )
+    return core.Assumptions(rules, sample.scope, _range(request, sample), request.initial_radius)
+
+
+def _range(request: Assumed, sample: Sample) -> tuple[float, float] | None:
+    if request.reward_range is None:
+        return None
+    low, high = request.reward_range.low, request.reward_range.high
+    if low > high:
+        raise InvalidInputError("reward_range.low is above its high.", field="reward_range.low")
+    if request.region and sample.whole.may_terminate and sample.whole.has_successors:
+        # No episode ended in this log, but outside the region one may.
+        return min(low, 0.0), max(high, 0.0)
+    return low, high
+
+
+def _rules(layers: dict[str, Constants], d: int, whose: str) -> core.Rules:
+    """Later layers replace earlier ones. `dynamics` and `coordinates` are replaced together."""
+    dynamics: dict[str, Any] = {"lipschitz": math.inf}
+    reward, coordinates, known = dict(dynamics), dict.fromkeys(core.Rule._fields), None
+    for place, layer in layers.items():
+        for kind in core.Rule._fields:
+            if (given := getattr(layer, kind)) is None:
+                continue
+            if given.reward is not None:
+                reward[kind] = given.reward
+            if given.coordinates:
+                require_length(given.coordinates, d, f"{place}{kind}.coordinates")
+                dynamics[kind] = math.nextafter(math.hypot(*given.coordinates), math.inf)
+                dynamics[kind] *= any(given.coordinates)
+                coordinates[kind] = given.coordinates
+            if given.dynamics is not None:
+                dynamics[kind], coordinates[kind] = given.dynamics, given.coordinates
+        if layer.known_reward:
+            known = _known(layer.known_reward, d, f"{place}known_reward")
+    for name, rule in (("dynamics", dynamics), ("reward", reward)):
+        if rule["lipschitz"] == math.inf and not (name == "reward" and known):
+            field = (
+                f"lipschitz.{name}" if any(x.lipschitz for x in layers.values()) else "lipschitz"
+            )
+            raise InvalidInputError(
+                f"{field} is required{whose}. Cautio never guesses a constant; diagnostics propose "
+                "some.",
+                field=field,
+            )
+    if known and (reward["lipschitz"] == math.inf or not known.logged):
+        # These constants would be about a reward that is not used.
+        reward |= {"lipschitz": math.inf, "curvature": math.inf}
+    whole = core.Rule(**dynamics)
+    return core.Rules(
+        whole, core.Rule(**reward), core.by_coordinate(whole, list(coordinates.values())), known
+    )
+
+
+def _known(given: KnownReward, d: int, field: str) -> core.KnownReward:
+    linear, quadratic = given.linear or [0.0] * d, given.quadratic or [[0.0] * d] * d
+    require_length(linear, d, f"{field}.linear")
+    if len(quadratic) != d:
+        field = f"{field}.quadratic"
+        raise InvalidInputError(f"{field} needs {d} rows of {d} numbers.", field=field)
+    for i, row in enumerate(quadratic):
+        require_length(row, d, f"{field}.quadratic[{i}]")
+    return core.KnownReward(
+        given.constant, tuple(linear), tuple(map(tuple, quadratic)), given.logged
+    )

@@ -1,0 +1,80 @@
+"""What every planner shares: rankings, and the last effort on their contenders."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from operator import attrgetter
+
+import numpy as np
+
+from cautio.bounds.problem import EFFORT_LIMIT, REDUCED_ACCURACY, Problem
+from cautio.compiled import Floats, seconds_left
+from cautio.tubes.guarantee import Guarantee, guarantee, named_method
+from cautio.tubes.terms import Terms
+
+# In the solver's units of work, which are about nanoseconds.
+SEARCH_WORK = 1e9
+
+
+@dataclass(slots=True)
+class Entry:
+    """A sequence with its proved bound. More effort would not raise the bound above `limit`."""
+
+    actions: list[int]
+    value: float
+    limit: float
+    tolerance: float
+    status: int
+    proof: Guarantee | None = None
+
+
+@dataclass(slots=True)
+class Ranking:
+    entries: list[Entry]  # every sequence that was bounded, best first
+    unexplored: float  # no other sequence's bound is above this
+    status: int
+    prefixes: int
+
+
+class Planner(ABC):
+    """Searches with one method, at the horizon and under the assumptions of `problem`."""
+
+    def __init__(self, problem: Problem, terms: Terms | None, method: int, work: float) -> None:
+        self.problem, self.terms, self.method, self.work = problem, terms, method, work
+        self.sequences = len(problem.roots) ** len(problem.actions)
+
+    @property
+    def name(self) -> int:
+        """The method that an answer names."""
+        return named_method(self.terms, self.method)
+
+    @abstractmethod
+    def rank(
+        self, start: Floats, top: int, deadline: Floats, sign: float = 1.0, floor: float = -math.inf
+    ) -> Ranking:
+        """The `top` highest lower bounds, or with sign −1 upper bounds, that reach `floor`."""
+
+    def question(self, start: Floats, actions: list[int], sign: float, deadline: Floats) -> Problem:
+        sequence = np.array(actions, np.int64)
+        return self.problem._replace(sign=sign, start=start, actions=sequence, deadline=deadline)
+
+    def prove(self, problem: Problem) -> Guarantee:
+        return guarantee(problem, self.terms, self.method)
+
+    def deepen(
+        self, ranking: Ranking, start: Floats, top: int, deadline: Floats, sign: float, floor: float
+    ) -> None:
+        """Spend the ordinary effort on unfinished sequences that can still make the top."""
+        entries, work = ranking.entries, 0.0
+        entries.sort(key=attrgetter("value"), reverse=True)
+        for entry in [e for e in entries if e.status in (EFFORT_LIMIT, REDUCED_ACCURACY)]:
+            if work >= self.work or seconds_left(deadline) <= 0:
+                break
+            last = entries[top - 1].value if len(entries) >= top else -math.inf
+            if entry.limit >= max(floor, last - entry.tolerance):
+                found = self.prove(self.question(start, entry.actions, sign, deadline))
+                work += found.work
+                if found.value >= sign * entry.value:
+                    entry.value, entry.status, entry.proof = sign * found.value, found.status, found
+                    entry.limit = min(entry.limit, found.limit) if sign > 0 else entry.value
+                    entries.sort(key=attrgetter("value"), reverse=True)

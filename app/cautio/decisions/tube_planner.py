@@ -1,0 +1,98 @@
+"""Rank sequences when more than the first-order rules is assumed."""
+
+import heapq
+import math
+
+from cautio.bounds.methods import ORDINARY_EFFORT
+from cautio.bounds.problem import (
+    CONTRADICTION,
+    EFFORT_LIMIT,
+    SOLVED,
+    TIME_LIMIT,
+    Problem,
+)
+from cautio.compiled import Floats, seconds_left, share_of
+from cautio.decisions.beam import sweep
+from cautio.decisions.ranking import SEARCH_WORK, Entry, Planner, Ranking
+from cautio.tubes.guarantee import guarantee, no_system_fits
+from cautio.tubes.terms import Terms
+from cautio.tubes.walk import NO_CHAIN
+
+_GLANCE = ORDINARY_EFFORT._replace(work=-1.0)
+# What Python adds to each sequence's work.
+_CALL_WORK = 1e5
+_SEEDS = 10
+
+
+class TubePlanner(Planner):
+    """A sweep over tubes proposes sequences and limits them. The method then bounds the best."""
+
+    terms: Terms
+
+    def __init__(
+        self, problem: Problem, terms: Terms, method: int, work: float, seeder: Planner | None
+    ) -> None:
+        """`seeder` proposes further sequences when the sweep cannot see them all."""
+        super().__init__(problem, terms, method, work)
+        self._seeder = seeder
+
+    def rank(
+        self, start: Floats, top: int, deadline: Floats, sign: float = 1.0, floor: float = -math.inf
+    ) -> Ranking:
+        until = share_of(deadline, 0.4)
+        problem = self.question(start, self.problem.actions.tolist(), 1.0, until)
+        # A sweep must know its width in advance, so with no limit on work the time sets one.
+        work = self.work if self.work < math.inf else SEARCH_WORK * max(seconds_left(until), 2) / 2
+        swept = sweep(problem, self.terms, NO_CHAIN, 0 if sign > 0 else 1, work)
+        if swept.status == CONTRADICTION:
+            raise no_system_fits()
+        limits = dict(
+            zip(map(tuple, swept.sequences.tolist()), swept.intervals[:, 1].tolist(), strict=True)
+        )
+        if self._seeder and swept.status != SOLVED and sign > 0:
+            seeds = self._seeder.rank(start, _SEEDS, share_of(deadline, 0.3)).entries[:_SEEDS]
+            limits = {tuple(seed.actions): swept.unexplored for seed in seeds} | limits
+        ranking = Ranking([], swept.unexplored, swept.status, swept.prefixes)
+        self._bound_all(ranking, limits, start, top, share_of(deadline, 0.7), sign, floor)
+        self.deepen(ranking, start, top, deadline, sign, floor)
+        return ranking
+
+    def _bound_all(
+        self,
+        ranking: Ranking,
+        limits: dict[tuple[int, ...], float],
+        start: Floats,
+        top: int,
+        deadline: Floats,
+        sign: float,
+        floor: float,
+    ) -> None:
+        """A sequence with no bound is left out, unless none has one: that one explains why."""
+        leaders, work, entries, refused = [math.inf], 0.0, ranking.entries, None
+        for position, (actions, limit) in enumerate(limits.items()):
+            last = leaders[0] if len(leaders) > top else -math.inf
+            is_spent = work >= self.work * (1 if len(leaders) > top else 2)
+            is_late = position > 0 and seconds_left(deadline) <= 0
+            is_out = position > 0 and limit < max(floor, last - 1e-9 * abs(last))
+            if is_out or is_late or is_spent:
+                ranking.unexplored = max(ranking.unexplored, limit)
+                if not is_out:
+                    ranking.status = TIME_LIMIT if is_late else EFFORT_LIMIT
+                continue
+            problem = self.question(start, list(actions), sign, deadline)
+            found = guarantee(problem, self.terms, self.method, _GLANCE)
+            work += found.work + _CALL_WORK
+            if found.value == -math.inf:
+                refused = refused or Entry(list(actions), -math.inf, -math.inf, 0.0, SOLVED, found)
+                ranking.unexplored = ranking.unexplored if sign > 0 else math.inf
+                continue
+            entry = Entry(
+                list(actions), sign * found.value, found.limit, found.tolerance, found.status
+            )
+            entry.limit = max(min(entry.limit, limit), entry.value) if sign > 0 else entry.value
+            entries.append(entry)
+            heapq.heappush(leaders, entry.value)
+            if len(leaders) > top + 1:
+                heapq.heappop(leaders)
+        if not entries and refused and sign > 0:
+            entries.append(refused)

@@ -1,0 +1,1 @@
+"""A guarantee written out: as a certificate, and step by step."""

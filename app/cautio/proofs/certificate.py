@@ -1,0 +1,70 @@
+"""Write a guarantee as a certificate."""
+
+from cautio.proofs.first_order import Balls, Citations, boxes_of, nodes_of
+from cautio.proofs.format import (
+    Certificate,
+    CertifiedQuestion,
+    ChainProof,
+    CitedTransition,
+    TreeProof,
+    TubeProof,
+)
+from cautio.proofs.question import is_version_1
+from cautio.proofs.tube import tube_steps
+from cautio.transitions.sample import Sample
+from cautio.tubes.guarantee import Guarantee
+
+
+def certify(
+    sample: Sample, question: CertifiedQuestion, sign: float, found: Guarantee
+) -> Certificate:
+    """It has the lowest version that can express it, so that more checkers can read it."""
+    cited = Citations()
+    proof = _proof(found, sign, len(question["actions"]), cited)
+    certificate: Certificate = {
+        "format": "cautio-certificate",
+        "version": 1 if found.trace is None and is_version_1(question) else 2,
+        "question": question,
+        "transitions": _transitions(sample, list(cited)),
+        "proof": proof,
+    }
+    if sign > 0:
+        certificate["lower_bound"] = found.value
+    else:
+        certificate["upper_bound"] = -found.value
+    return certificate
+
+
+def _proof(
+    found: Guarantee, sign: float, horizon: int, cited: Citations
+) -> ChainProof | TreeProof | TubeProof:
+    balls, tree = Balls(found.first_order.chain, cited), found.first_order.tree
+    boxes = boxes_of(tree, balls) if len(tree.links) else []
+    if found.trace is not None:
+        steps = tube_steps(found.trace, sign, len(boxes), balls, cited)
+        proof: TubeProof = {"kind": "tube", "balls": balls.listed, "steps": steps}
+        return {**proof, "boxes": boxes, "nodes": nodes_of(tree, cited)} if boxes else proof
+    if boxes:
+        nodes = nodes_of(tree, cited)
+        return {"kind": "tree", "balls": balls.listed, "boxes": boxes, "nodes": nodes}
+    rewards = [balls.reward(t) for t in range(horizon)]
+    return {"kind": "chain", "balls": balls.listed, "rewards": rewards}
+
+
+def _transitions(sample: Sample, rows: list[int]) -> list[CitedTransition]:
+    d = sample.dimension
+    return [
+        {
+            "row": row,
+            "state": numbers[:d],
+            "action": sample.actions[code - 1],
+            "reward": numbers[-1],
+            "next_state": numbers[d:-1],
+        }
+        for row, code, numbers in zip(
+            sample.rows.take(rows).tolist(),
+            sample.offsets.searchsorted(rows, side="right").tolist(),
+            sample.as_logged(rows).tolist(),
+            strict=True,
+        )
+    ]

@@ -1,0 +1,164 @@
+"""A guarantee laid out step by step, with the transitions that carry it."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from cautio.bounds.chain import ENCLOSURE, REWARD_BALL, REWARD_ROW, ROW, Chain
+from cautio.bounds.leaf import DYNAMICS, REWARD
+from cautio.bounds.problem import Problem
+from cautio.bounds.result import CHILD, FIRST_CUT, STOP_CUT, VALUE, ProofTree
+from cautio.bounds.scan import distances_to_data
+from cautio.compiled import Floats
+from cautio.proofs.first_order import weighted_cuts
+from cautio.proofs.tube import blends_of
+from cautio.transitions.assumptions import Action
+from cautio.transitions.sample import Sample
+from cautio.tubes.guarantee import Guarantee
+from cautio.tubes.rewards import CHAIN, MODEL
+from cautio.tubes.walk import Trace
+
+
+class Enclosure(TypedDict):
+    """The state is between `low` and `high`, and within `radius` (in scaled units) of `centre`."""
+
+    low: list[float]
+    high: list[float]
+    centre: list[float]
+    radius: float
+    distance_to_data: float
+
+
+class Step(TypedDict):
+    """One step's discounted part of a bound. The parts add up to it; only their sum is proved.
+
+    `reward_rows` limit this step's reward and `dynamics_rows` confine the next state. Rows count
+    from 0 in the data as sent. A step that is not `in_region` contributes `reward_range`, and the
+    steps after it have no `enclosure`.
+    """
+
+    action: Action
+    contribution: float
+    reward_rows: list[int]
+    dynamics_rows: list[int]
+    in_region: bool
+    enclosure: Enclosure | None
+
+
+def steps_of(
+    sample: Sample, problem: Problem, actions: list[Action], found: Guarantee
+) -> list[Step]:
+    chain, tree, trace = found.first_order.chain, found.first_order.tree, found.trace
+    enclosures = _enclosures(sample, problem, *path_of(problem, found))
+    counted = sum(move.is_counted for move in trace.moves) if trace else len(actions)
+    steps: list[Step] = [
+        {
+            "action": action,
+            "contribution": 0.0,
+            "reward_rows": [],
+            "dynamics_rows": [],
+            "in_region": t < counted,
+            "enclosure": enclosures[t] if t < len(enclosures) else None,
+        }
+        for t, action in enumerate(actions)
+    ]
+    covered, shares = len(tree.box) if len(tree.links) else 0, chain.shares.tolist()
+    chained = list(range(covered, len(actions)))
+    if trace:
+        shares = [after - before for before, after in pairwise([0.0, *trace.balances.tolist()])]
+        chained = _read_tube(trace, covered, chain, steps)
+    _read_chain(chain, chained, steps)
+    if covered:
+        _read_lowest_leaf(problem, tree, steps, shares)
+    shares[(covered or len(shares)) - 1] += found.value - math.fsum(shares)
+    for step, share in zip(steps, shares, strict=True):
+        step["contribution"] = problem.sign * share
+        for rows in (step["reward_rows"], step["dynamics_rows"]):
+            rows[:] = map(sample.rows.item, dict.fromkeys(rows))
+    return steps
+
+
+def path_of(problem: Problem, found: Guarantee) -> tuple[Floats, Floats]:
+    """The centres of the enclosures, and their half-widths and radii, in scaled units."""
+    horizon, d, chain = len(problem.actions), len(problem.start), found.first_order.chain
+    if found.trace:
+        return found.trace.centres[:horizon], found.trace.sizes[:horizon]
+    balls = chain.picks[:, ENCLOSURE]
+    centres = problem.tree.table[chain.balls[balls, ROW], d : 2 * d]
+    centres[0] = problem.start
+    return centres, chain.radii[balls].repeat(d + 1).reshape(horizon, -1)
+
+
+def _enclosures(
+    sample: Sample, problem: Problem, centres: Floats, sizes: Floats
+) -> list[Enclosure]:
+    scale = sample.scope.scale or [1.0] * sample.dimension
+    # Scaling back rounds, so every width gets a little more. A point in its own units is exact.
+    extra = 1e-15 if sample.scope.scale else 0.0
+    enclosures: list[Enclosure] = []
+    distances = distances_to_data(problem, centres).tolist()
+    for middle, size, distance in zip(centres.tolist(), sizes.tolist(), distances, strict=True):
+        centre = [x * unit for x, unit in zip(middle, scale, strict=True)]
+        rounding = 1e-15 if size[-1] else extra
+        halves = [
+            width * unit + rounding * (width * unit + abs(x))
+            for width, unit, x in zip(size, scale, centre, strict=False)
+        ]
+        enclosures.append(
+            {
+                "low": [x - half for x, half in zip(centre, halves, strict=True)],
+                "high": [x + half for x, half in zip(centre, halves, strict=True)],
+                "centre": centre,
+                "radius": size[-1] + extra * math.hypot(*middle),
+                "distance_to_data": distance,
+            }
+        )
+    return enclosures
+
+
+def _read_tube(trace: Trace, covered: int, chain: Chain, steps: list[Step]) -> list[int]:
+    """Returns the steps whose rewards come from the chain."""
+    for t, (_, floor, reward, successor, *_) in enumerate(trace.moves):
+        if floor.source == MODEL:
+            blends = blends_of(reward, len(floor.slope) > 0)
+            steps[t]["reward_rows"] += [row for _, rows, _ in blends for row in rows]
+        blends = blends_of(successor, len(successor.jacobian) > 0)
+        steps[t]["dynamics_rows"] += [row for _, rows, _ in blends for row in rows]
+        if not blends and covered <= t + 1 < len(trace.centres):
+            steps[t]["dynamics_rows"].append(chain.balls.item(chain.picks[t + 1, ENCLOSURE], ROW))
+    return [t for t, move in enumerate(trace.moves) if t >= covered and move.floor.source == CHAIN]
+
+
+def _read_chain(chain: Chain, chained: list[int], steps: list[Step]) -> None:
+    balls, picks, seen = chain.balls.tolist(), chain.picks.tolist(), {0}
+    for t in chained:
+        if picks[t][REWARD_ROW] >= 0:
+            steps[t]["reward_rows"].append(picks[t][REWARD_ROW])
+        ball = picks[t][REWARD_BALL]
+        while ball not in seen:
+            seen.add(ball)
+            step, row, ball = balls[ball]
+            steps[step - 1]["dynamics_rows"].append(row)
+
+
+def _read_lowest_leaf(
+    problem: Problem, tree: ProofTree, steps: list[Step], shares: list[float]
+) -> None:
+    """A known reward keeps the chain's shares."""
+    node = 0
+    if len(tree.links) > 1:
+        node = int(np.where(tree.links[:, CHILD] == 0, tree.numbers[:, VALUE], np.inf).argmin())
+    cuts = weighted_cuts(tree, tree.links[node, FIRST_CUT], tree.links[node, STOP_CUT])
+    rewards, constants = dict[int, float](), problem.constants[problem.actions].tolist()
+    for kind, t, row, _, distance in sorted(cuts, key=lambda cut: -cut[3]):
+        if kind == DYNAMICS:
+            steps[t]["dynamics_rows"].append(row)
+        elif kind == REWARD:
+            steps[t]["reward_rows"].append(row)
+            _, _, l_r, eps_r, _ = constants[t]
+            reward = problem.sign * problem.tree.table.item(row, -1) - eps_r - l_r * distance
+            rewards[t] = max(rewards.get(t, -math.inf), reward)
+    for t, reward in rewards.items():
+        shares[t] = problem.discount**t * reward

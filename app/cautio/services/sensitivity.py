@@ -1,0 +1,169 @@
+"""How a decision depends on constants that nobody knows exactly."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from cautio.bounds.problem import Method
+from cautio.compiled import seconds_left, share_of
+from cautio.decisions.choice import highest_other
+from cautio.decisions.ranking import Entry
+from cautio.errors import (
+    ContradictionError,
+    InvalidInputError,
+    TimeLimitError,
+    UnboundedGrowthError,
+)
+from cautio.services.context import Context
+from cautio.services.evidence import method_code
+from cautio.services.sequences import Choosing, planner_for
+from cautio.transitions.assumptions import Action
+from cautio.tubes.guarantee import guarantee
+
+Varied = Literal["lipschitz", "curvature", "tolerance", "disturbance"]
+USUAL_FACTORS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0)
+
+_LARGEST_FACTOR = 1e6
+_CLOSE_ENOUGH = 1.01
+
+
+@dataclass
+class Decision:
+    initial_state: list[float]
+    actions: list[Action]
+    baseline: list[Action] | None
+    threshold: float | None
+    method: Method | None
+
+
+class SensitivityPoint(TypedDict):
+    """`rival` is what the lower bound must beat. A bound is null where there is none."""
+
+    factor: float
+    lower_bound: float | None
+    upper_bound: float | None
+    rival: float | None
+    proved: bool
+    contradicted: NotRequired[bool]
+
+
+class SensitivityAnswer(TypedDict):
+    """The decision is proved at `proved_up_to` and not at `fails_at`, within 1% of each other.
+
+    The first is null if the declared constants do not prove it, the second if no factor fails.
+    """
+
+    decision: Literal["beats_baseline", "reaches_threshold", "optimal"]
+    curve: list[SensitivityPoint]
+    proved_up_to: float | None
+    fails_at: float | None
+    complete: bool
+
+
+def sensitivity(
+    context: Context, decision: Decision, factors: list[float], varied: Collection[str]
+) -> SensitivityAnswer:
+    if decision.baseline is not None and decision.threshold is not None:
+        raise InvalidInputError("Give baseline or threshold, not both.", field="threshold")
+    start = context.state(decision.initial_state, "initial_state")
+    # Faults in the question as declared are errors, not points of the curve.
+    context.problem(start, decision.actions)
+    if decision.baseline is not None:
+        context.problem(start, decision.baseline, "baseline")
+    points: dict[float, SensitivityPoint] = {}
+
+    def is_proved(factor: float) -> bool:
+        if factor not in points:
+            if points and seconds_left(context.deadline) <= 0:
+                raise TimeLimitError("Time ran out.")
+            assumptions = context.assumptions.multiplied(factor, varied)
+            deadline = share_of(context.deadline, 0.25)
+            points[factor] = _point(
+                replace(context, assumptions=assumptions, deadline=deadline), decision, factor
+            )
+        return points[factor]["proved"]
+
+    is_proved(1.0)
+    try:
+        for factor in factors:
+            is_proved(factor)
+        _close_in(points, is_proved)
+        is_complete = True
+    except TimeLimitError:
+        is_complete = False
+    proved, failed = _bracket(points)
+    has_threshold, has_baseline = decision.threshold is not None, decision.baseline is not None
+    return {
+        "decision": "beats_baseline"
+        if has_baseline
+        else "reaches_threshold"
+        if has_threshold
+        else "optimal",
+        "curve": [points[factor] for factor in sorted(set(factors) & set(points))],
+        "proved_up_to": proved,
+        "fails_at": failed,
+        "complete": is_complete,
+    }
+
+
+def _bracket(points: dict[float, SensitivityPoint]) -> tuple[float | None, float | None]:
+    """From 1 upwards: the last factor that proves the decision, and the first that does not."""
+    failed = min((f for f, point in points.items() if f >= 1 and not point["proved"]), default=None)
+    return max((f for f in points if 1 <= f < (failed or math.inf)), default=None), failed
+
+
+def _close_in(points: dict[float, SensitivityPoint], is_proved: Callable[[float], bool]) -> None:
+    while True:
+        proved, failed = _bracket(points)
+        if (
+            proved is None
+            or proved >= _LARGEST_FACTOR
+            or (failed or math.inf) <= _CLOSE_ENOUGH * proved
+        ):
+            return
+        factor = math.sqrt(proved * failed) if failed else min(10 * proved, _LARGEST_FACTOR)
+        is_proved(float(f"{factor:.4g}"))
+
+
+def _point(context: Context, decision: Decision, factor: float) -> SensitivityPoint:
+    point: SensitivityPoint = {
+        "factor": factor,
+        "lower_bound": None,
+        "upper_bound": None,
+        "rival": None,
+        "proved": False,
+    }
+    try:
+        low, high = (_bound(context, decision, decision.actions, sign) for sign in (1.0, -1.0))
+        rival = _rival(context, decision, low)
+    except ContradictionError:
+        return {**point, "contradicted": True}
+    except UnboundedGrowthError:
+        return point
+    point["lower_bound"], point["upper_bound"], point["rival"] = (
+        value if math.isfinite(value) else None for value in (low, high, rival)
+    )
+    # As in a comparison, beating a baseline is strict.
+    point["proved"] = low > rival or (low == rival > -math.inf and decision.baseline is None)
+    return point
+
+
+def _bound(context: Context, decision: Decision, actions: list[Action], sign: float) -> float:
+    code = method_code(context, decision.method)
+    problem = context.problem(context.state(decision.initial_state, "initial_state"), actions)
+    return sign * guarantee(problem._replace(sign=sign), context.terms_for(code), code).value
+
+
+def _rival(context: Context, decision: Decision, low: float) -> float:
+    if decision.threshold is not None:
+        return decision.threshold
+    if decision.baseline is not None:
+        return _bound(context, decision, decision.baseline, -1.0)
+    start = context.state(decision.initial_state, "initial_state")
+    planner = planner_for(context, [start], Choosing(len(decision.actions), decision.method))
+    chosen = Entry(context.sample.encode(decision.actions, "actions").tolist(), low, low, 0.0, 0)
+    # Two places: the chosen sequence itself may hold the first.
+    return highest_other(planner.rank(start, 2, context.deadline, sign=-1.0), chosen)

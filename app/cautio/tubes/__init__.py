@@ -1,0 +1,1 @@
+"""Enclosures of the state, step by step: regions, curvature, and what they prove."""

@@ -1,0 +1,213 @@
+"""The audit of everything that is assumed. No bound is given before it has passed."""
+
+import hashlib
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cautio.bounds.problem import Problem
+from cautio.compiled import ROUNDOFF, Floats, seconds_left
+from cautio.cores import map_on_cores
+from cautio.errors import ContradictionError
+from cautio.transitions.assumptions import Assumptions, Rules
+from cautio.transitions.audit import Check, audit_pairs, out_of_time, pair_checks, rounded_up
+from cautio.transitions.sample import Sample, is_inside
+from cautio.tubes.curvature_audit import audit_curvature
+from cautio.tubes.terms import NOISE, Terms, terms_of
+from cautio.tubes.walk import one_step
+
+_Audit = Callable[[Sample, Assumptions, Problem, list[Check]], None]
+
+
+def audit(
+    sample: Sample, assumptions: Assumptions, problem: Problem, only: set[int] | None = None
+) -> None:
+    """Raise ContradictionError unless the data fit. `only` limits it to some actions."""
+    stages: list[tuple[_Audit, list[Check]]] = [
+        (_audit_range, _range_checks(sample, assumptions)),
+        (_audit_known, _known_checks(sample, assumptions)),
+        (_audit_pairs, pair_checks(sample, assumptions)),
+        (audit_curvature, _curvature_checks(sample, assumptions)),
+        (_audit_terminals, _terminal_checks(sample, assumptions)),
+    ]
+    passes = sample.passes
+
+    def due(checks: list[Check]) -> list[Check]:
+        return [
+            check
+            for check in checks
+            if not passes.holds(check.key, check.constants) and (only is None or check.code in only)
+        ]
+
+    if not any(due(checks) for _, checks in stages):
+        return
+    passes.refresh()
+    try:
+        for run, checks in stages:
+            if waiting := due(checks):
+                run(sample, assumptions, problem, waiting)
+                for check in waiting:
+                    passes.add(check.key, check.constants)
+    finally:
+        passes.share()
+
+
+def _audit_pairs(
+    sample: Sample, assumptions: Assumptions, problem: Problem, checks: list[Check]
+) -> None:
+    audit_pairs(sample, assumptions, checks, problem.deadline)
+
+
+def _constants(rules: Rules, name: str) -> tuple[float, ...]:
+    """A finite stand-in for infinity keeps the record plain JSON."""
+    outputs = [rules.reward] if name == "reward" else [rules.dynamics, *rules.coordinates]
+    return tuple(min(constant, 1e308) for rule in outputs for constant in rule)
+
+
+def _curvature_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
+    return [
+        Check(f"curvature.{name}.{len(constants)}", sample.codes[action], constants)
+        for action, rules in assumptions.rules.items()
+        if rules.is_curved
+        for name in (["dynamics", "reward"] if sample.has_successors else ["reward"])
+        if getattr(rules, name).curvature < math.inf and (constants := _constants(rules, name))
+    ]
+
+
+def _terminal_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
+    if assumptions.scope.region is None or sample.whole.has_successors:
+        return []
+    return [
+        Check(f"terminal.{len(constants)}", sample.codes[action], constants)
+        for action, rules in assumptions.rules.items()
+        if (constants := _constants(rules, "dynamics"))
+    ]
+
+
+def _audit_terminals(
+    sample: Sample, assumptions: Assumptions, problem: Problem, checks: list[Check]
+) -> None:
+    """An episode cannot have ended at a state that is proved to be inside the region."""
+    whole, (scale, region), terms = sample.whole, assumptions.scope, terms_of(sample, assumptions)
+    states = whole.tree.table[whole.terminal, : whole.dimension]
+    for check in checks:
+        action = sample.actions[check.code]
+        is_tested = whole.codes_of(whole.terminal) == whole.codes[action]
+        is_tested &= is_inside(states, region) if region else False
+        tested = states[is_tested] / (scale or 1.0)
+        stays = _stay_inside(problem, terms, check.code, tested)
+        if stays.any():
+            row = int(whole.rows[whole.terminal[is_tested][stays]].min())
+            raise ContradictionError(
+                f"Row {row} (action {action!r}) is terminal, but the other rows prove that its "
+                "successor is inside the region, where episodes must go on. Narrow the region. If "
+                "the row only hit a time limit, upload it as a timeout.",
+                field="region",
+                action=action,
+                rows=[row],
+            )
+
+
+def _stay_inside(problem: Problem, terms: Terms, code: int, states: Floats) -> NDArray[np.bool_]:
+    """With a tolerance, the row's true state may be another than the logged one."""
+    d = states.shape[1]
+    room = problem.region + np.outer([1, -1], terms.limits[code, :d, NOISE])
+
+    def stays(state: Floats) -> bool:
+        if seconds_left(problem.deadline[1:]) <= 0:
+            raise out_of_time()
+        step = one_step(problem, terms, code, state)
+        centre, widths = step.centres[1], step.sizes[1, :d]
+        return bool(((room[0] <= centre - widths) & (centre + widths <= room[1])).all())
+
+    return np.array(map_on_cores(stays, list(states), len(states) > 1000), bool)
+
+
+def _known_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
+    return [
+        Check(f"known.{_digest(rules.known)}", sample.codes[action], (rules.reward.noise,))
+        for action, rules in assumptions.rules.items()
+        if rules.known and rules.known.logged
+    ]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
+
+
+def _formula(sample: Sample, problem: Problem, code: int) -> tuple[Floats, Floats]:
+    """A known reward at each of an action's states, and how far rounding can have moved it."""
+    d, matrix = sample.dimension, problem.known[code]
+    states = sample.tree.table[sample.offsets[code] : sample.offsets[code + 1], :d]
+    pulls = states @ matrix[:d] + matrix[d]
+    sizes = np.append(sample.magnitudes[:d], 1.0)
+    doubt = 2 * np.linalg.norm(pulls[:, :d], axis=1) * sample.state.error
+    # The logger's own arithmetic rounded each term.
+    rounding = sample.precision[-1] + 8 * (d + 8) * ROUNDOFF
+    doubt += rounding * (sizes @ np.abs(matrix) @ sizes)
+    return np.einsum("ij,ij->i", pulls[:, :d], states) + pulls[:, d], doubt
+
+
+def _audit_known(
+    sample: Sample, assumptions: Assumptions, problem: Problem, checks: list[Check]
+) -> None:
+    for _, code, (noise,) in checks:
+        first, stop = sample.offsets[code : code + 2]
+        values, doubt = _formula(sample, problem, code)
+        logged = sample.tree.table[first:stop, -1]
+        excess = np.abs(logged - values) - doubt - sample.reward.error
+        worst, action = int(excess.argmax()), sample.actions[code]
+        if excess[worst] > noise:
+            row, disturbance = sample.rows.item(first + worst), assumptions.rules[action].reward
+            tolerance = rounded_up(excess[worst] - disturbance.disturbance)
+            raise ContradictionError(
+                f"Row {row} (action {action!r}) has the reward {logged[worst]}, but known_reward "
+                f"gives {values[worst]} at its state. Correct the coefficients, or raise "
+                f"tolerance.reward to at least {tolerance}. If the log holds another reward, set "
+                "known_reward.logged to false.",
+                field="known_reward",
+                action=action,
+                rows=[row],
+                smallest_tolerance=tolerance,
+            )
+
+
+def _range_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
+    if assumptions.reward_range is None:
+        return []
+    low, high = assumptions.reward_range
+    return [
+        Check(
+            f"range.{_digest(rules.known) if rules.known and not rules.known.logged else ''}",
+            sample.codes[action],
+            (-low, high, rules.reward.tolerance),
+        )
+        for action, rules in assumptions.rules.items()
+    ]
+
+
+def _audit_range(
+    sample: Sample, assumptions: Assumptions, problem: Problem, checks: list[Check]
+) -> None:
+    """The range holds everywhere, so rows outside the region and terminal ones count too."""
+    for _, code, (negated, high, tolerance) in checks:
+        action = sample.actions[code]
+        known = assumptions.rules[action].known
+        source = sample if known and not known.logged else sample.whole
+        first, stop = source.offsets[source.codes[action] :][:2]
+        rewards = source.tree.table[first:stop, -1]
+        doubt: float | Floats = tolerance + source.reward.error
+        if known and not known.logged:
+            rewards, doubt = _formula(sample, problem, code)
+        excess = np.maximum(-negated - rewards, rewards - high) - doubt
+        if excess[worst := int(excess.argmax())] > 0:
+            row = source.rows.item(first + worst)
+            raise ContradictionError(
+                f"Row {row} (action {action!r}) has the reward {rewards[worst]}, which is outside "
+                "reward_range. Widen the range: it must hold everywhere, at terminal rows too.",
+                field="reward_range",
+                action=action,
+                rows=[row],
+            )

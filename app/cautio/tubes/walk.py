@@ -1,0 +1,181 @@
+"""Follow a sequence step by step: enclose the state, keep it in the region, and book rewards."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cautio.bounds.chain import ENCLOSURE, ROW, Chain, centre_of
+from cautio.bounds.problem import CONTRADICTION, SOLVED, TIME_LIMIT, Problem, varied
+from cautio.compiled import Floats, copy_into, expired
+from cautio.jit import kernel, routine
+from cautio.tubes.enclosure import (
+    Enclosure,
+    ball,
+    carry,
+    extents_along,
+    fresh,
+    girth,
+    is_within,
+    principal_axes,
+)
+from cautio.tubes.ledger import Ledger, balance, blank_ledger, book, carried_over, closed
+from cautio.tubes.model import Model, flattened, model_of, no_model
+from cautio.tubes.rewards import CHAIN, RANGE, Floor, best_floor, better, flat_floor, reward_model
+from cautio.tubes.site import POOLED, WORK, site_at
+from cautio.tubes.terms import CURVATURE, Terms, successor_outputs
+
+_NO_PICKS, _NONE = np.empty((0, 3), np.int64), np.empty(0)
+NO_CHAIN = Chain(0.0, _NO_PICKS, _NONE, _NO_PICKS, _NONE, _NONE, _NONE, 0.0, 0.0, 0.0)
+
+
+class Tube(NamedTuple):
+    """A prefix of a sequence. Once it is not `is_inside` the region, only the range is known."""
+
+    enclosure: Enclosure
+    ledger: Ledger
+    is_inside: bool
+
+
+class Move(NamedTuple):
+    """The proof of one step, for the problem's sign."""
+
+    axes: Floats
+    floor: Floor
+    reward: Model
+    successor: Model  # empty if the next enclosure is a ball of the chain, or is not needed
+    is_counted: bool  # whether the assumptions, not only the range, hold for its reward
+    is_empty: bool
+    work: float
+
+
+class Trace(NamedTuple):
+    value: float
+    status: int
+    moves: list[Move]  # one for each step that starts inside the region
+    centres: Floats  # one more than the moves, unless the last step needed no successor
+    sizes: Floats
+    balances: Floats  # after each step
+    work: float
+
+
+@routine
+def first_tube(problem: Problem) -> Tube:
+    enclosure = ball(problem.start, problem.radius)
+    return Tube(
+        enclosure, blank_ledger(1, len(problem.start)), is_within(enclosure, problem.region)
+    )
+
+
+@routine
+def _range_floor(terms: Terms, sign: float, may_have_ended: bool) -> Floor:
+    level = terms.lowest if sign > 0 else -terms.highest
+    return flat_floor(RANGE, min(level, 0.0) if may_have_ended and terms.episodes_end else level)
+
+
+@routine
+def advance(
+    problem: Problem, terms: Terms, chain: Chain, tube: Tube, t: int, is_modelled: bool
+) -> tuple[Tube, Move]:
+    """Take step t. The chain may have no steps; unless `is_modelled`, it is all that is used."""
+    action, enclosure, d = problem.actions[t], tube.enclosure, len(problem.start)
+    limits, is_last = terms.limits[action], t + 1 == len(problem.actions)
+    moves_on = tube.is_inside and (terms.episodes_end or not is_last)
+    has_ball = t + 1 < len(chain.picks)
+    axes, reward, successor = np.empty((0, d)), no_model(), no_model()
+    radius, following, work = enclosure.sizes[d], enclosure, 1000.0
+    if tube.is_inside and (is_modelled or (moves_on and not has_ball)):
+        if radius > 0.0 and min(limits[d, CURVATURE], limits[d + 1, CURVATURE]) < math.inf:
+            axes = principal_axes(enclosure)
+        extents = extents_along(enclosure, axes)
+        site = site_at(problem.tree, problem.roots[action], limits, enclosure.centre, False)
+        if moves_on:
+            singles = site.rows[: min(site.tally[POOLED], d + 2)]
+            successor = model_of(site, successor_outputs(d), singles, axes, extents)
+        if is_modelled:
+            reward = reward_model(problem, action, site, axes, extents)
+        radius = extents[-1]
+        work += 5000.0 + site.tally[WORK] + 8.0 * len(enclosure.carriers) * (d + 2) ** 3
+    is_empty = reward.is_empty or successor.is_empty
+    if moves_on:
+        following, successor = _following(problem, chain, enclosure, successor, t, has_ball)
+    stays = tube.is_inside and is_within(following, problem.region)
+    is_counted = stays or (tube.is_inside and not terms.episodes_end)
+
+    ledger, kept = carried_over(tube.ledger, len(enclosure.carriers)), flat_floor(RANGE, 0.0)
+    for side in range(2):
+        sign = 1.0 - 2.0 * side
+        floor = _range_floor(terms, sign, not tube.is_inside)
+        if is_counted and sign == problem.sign and t < len(chain.picks):
+            floor = better(floor, flat_floor(CHAIN, chain.rewards[t]))
+        if is_counted and is_modelled:
+            signed = varied(problem, problem.actions, sign)
+            floor = better(floor, best_floor(signed, action, enclosure, radius, reward))
+        book(ledger, enclosure, side, problem.discount**t, floor.level, floor.slope)
+        kept = floor if sign == problem.sign else kept
+    if len(successor.jacobian):
+        ledger = carried_over(ledger, len(following.carriers))
+    elif moves_on:
+        ledger = closed(ledger, enclosure)
+    move = Move(axes, kept, reward, successor, is_counted, is_empty, work)
+    return Tube(following, ledger, stays), move
+
+
+@routine
+def _following(
+    problem: Problem, chain: Chain, enclosure: Enclosure, model: Model, t: int, has_ball: bool
+) -> tuple[Enclosure, Model]:
+    """The smallest next enclosure: carried by the Jacobian, from the flat model, or the chain's."""
+    following = enclosure
+    if len(model.jacobian):
+        following = carry(enclosure, model.jacobian, model.centre, model.error, model.flat_error)
+        if not girth(following.sizes) < girth(model.flat_error):
+            model = flattened(model)
+    if len(model.centre) and len(model.jacobian) == 0:
+        following = fresh(model.centre, model.flat_error)
+    if has_ball:
+        pick = chain.picks[t + 1, ENCLOSURE]
+        other = ball(centre_of(problem, chain.balls[pick, ROW]), chain.radii[pick])
+        if len(model.centre) == 0 or girth(other.sizes) < girth(following.sizes):
+            return other, no_model()
+    return following, model
+
+
+@kernel
+def walk(problem: Problem, terms: Terms, chain: Chain, is_modelled: bool) -> Trace:
+    """When time runs out, the remaining steps use the chain alone."""
+    horizon, d, side = len(problem.actions), len(problem.start), 0 if problem.sign > 0 else 1
+    centres, sizes = np.empty((horizon + 1, d)), np.empty((horizon + 1, d + 1))
+    tube, balances, status, work = first_tube(problem), np.empty(horizon), SOLVED, 0.0
+    moves = _no_moves(problem, terms, chain, tube)
+    count = _note(tube, centres, sizes, 0)
+    for t in range(horizon):
+        if is_modelled and status == SOLVED and t > 0 and expired(problem.deadline):
+            status, is_modelled = TIME_LIMIT, False
+        was_inside = tube.is_inside
+        tube, move = advance(problem, terms, chain, tube, t, is_modelled)
+        balances[t], work = balance(tube.ledger, tube.enclosure, side), work + move.work
+        status = CONTRADICTION if move.is_empty else status
+        if was_inside:
+            moves.append(move)
+            if t + 1 < horizon or terms.episodes_end:
+                count = _note(tube, centres, sizes, count)
+    return Trace(balances[-1], status, moves, centres[:count], sizes[:count], balances, work)
+
+
+@routine
+def _no_moves(problem: Problem, terms: Terms, chain: Chain, tube: Tube) -> list[Move]:
+    return [advance(problem, terms, chain, tube, 0, False)[1] for _ in range(0)]
+
+
+@routine
+def _note(tube: Tube, centres: Floats, sizes: Floats, count: int) -> int:
+    copy_into(centres[count], tube.enclosure.centre)
+    copy_into(sizes[count], tube.enclosure.sizes)
+    return count + 1
+
+
+def one_step(problem: Problem, terms: Terms, action: int, state: Floats) -> Trace:
+    """Its second enclosure holds the successor of a state inside the region."""
+    stepped = problem._replace(start=state, actions=np.array([action]), radius=0.0)
+    return walk(stepped, terms._replace(episodes_end=True), NO_CHAIN, True)
