@@ -1,6 +1,6 @@
 import sys
 
-from benchmarks import audit, decisions, horizons, http, real_systems, two_step, uploads
+from benchmarks import audit, decisions, dryer, horizons, http, real_systems, two_step, uploads
 from cautio.services.warm_up import warm_up
 
 SUITES = {
@@ -11,6 +11,7 @@ SUITES = {
     "uploads": uploads,
     "http": http,
     "real-systems": real_systems,
+    "dryer": dryer,
 }
 
 TIMING_COLUMNS = ["Work", "Cautio", "Peer", "Its time", "Ratio", "Target"]

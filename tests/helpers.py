@@ -17,6 +17,7 @@ from pathlib import Path
 import httpx
 import numpy as np
 import orjson
+import pytest
 
 from cautio.api.parsing import parse
 from cautio.api.questions import KINDS, Call
@@ -28,6 +29,7 @@ from tests.peers import Case
 from tests.systems import paper, transitions, wave
 
 ROOT = Path(__file__).parent.parent
+_SETTINGS = Settings()
 METHODS = ["cgrl", "trust-region", "lagrangian", "exact"]
 REFERENCE = [
     json.loads(line)
@@ -48,14 +50,14 @@ def stored(arrays):
     """The id under which `ask` finds these arrays, uploaded as npz."""
     file = io.BytesIO()
     np.savez(file, **arrays)
-    return upload(_store(), Settings(), file, "log.npz", Options({}, 0, 0, False))["id"]
+    return upload(_store(), _SETTINGS, file, "log.npz", Options({}, 0, 0, False))["id"]
 
 
 def ask(path, request, **changes):
     """The API's own parsing and answering, without the network."""
     kind = KINDS[path]
     answer = kind.ask(
-        parse(kind.request, json.dumps(request | changes).encode()), Call.now(Settings(), _store())
+        parse(kind.request, json.dumps(request | changes).encode()), Call.now(_SETTINGS, _store())
     )
     return orjson.loads(orjson.dumps(answer))
 
@@ -146,3 +148,10 @@ def _wait_for_health(client, process):
         else:
             return
     raise AssertionError("the server did not start")
+
+
+def refusal(kind, path, request, **changes):
+    """The error of this kind with which a question is refused."""
+    with pytest.raises(kind) as caught:
+        ask(path, request, **changes)
+    return caught.value

@@ -97,9 +97,8 @@ def back_test(
         start = logged[0, :d] / scale
         problem = blank._replace(start=start, actions=actions, radius=training.state.error)
         try:
-            lower, upper = (
-                guarantee(problem._replace(sign=s), terms, CURVATURE) for s in (1.0, -1.0)
-            )
+            lower = guarantee(problem, terms, CURVATURE)
+            upper = guarantee(problem._replace(sign=-1.0), terms, CURVATURE, opposite=lower)
         except ContradictionError:
             counted.append(0.0)
             misses += 1

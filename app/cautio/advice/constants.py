@@ -98,8 +98,8 @@ def _noise_and_curvature(found: Residuals, output: int, misfits: Floats) -> tupl
 
     `misfits` are those of one affine model for all rows.
     """
-    affine_noise = float(misfits.max())
-    if 2 * np.median(found.gaps[:, output]) >= np.median(misfits) > 0:
+    affine_noise, shown = float(misfits.max()), found.gaps[:, output] / (1 + found.mass)
+    if 2 * shown.max() >= affine_noise and 4 * np.median(shown) >= np.median(misfits) > 0:
         # Neighbours predict no better than that model does, so what it leaves is noise.
         return affine_noise, 0.0
     is_reached = found.miss < 1e-9

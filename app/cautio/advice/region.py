@@ -18,7 +18,8 @@ _MOST_TERMINALS = 2000
 # A row is rough when it is this many times further from its prediction than is usual, and the
 # slope changes there by this share. A smooth system's slope changes little between neighbours.
 _ROUGH, _KINK = 20.0, 0.04
-# A cut may lose this many smooth rows for each rough one, and this share of all rows besides.
+# Leaving out every rough row may lose the last of these shares of the rest. Failing that, a cut may
+# lose so many smooth rows for each rough one, and the first share of all rows besides.
 _PRICE, _FREE_SHARE, _MOST_LOST = 10, 0.02, 0.3
 # Shares of a coordinate's span.
 _BEYOND_DATA, _BEFORE_WALL, _BEYOND_LEVEL = 0.1, 0.02, 1e-3
@@ -46,7 +47,10 @@ def proposed_region(whole: Sample, deadline: Floats) -> ProposedRegion:
     if len(usable) == 0:
         return ProposedRegion(None, [])
     d = whole.dimension
-    part = whole.part(usable[:: math.ceil(len(usable) / most_rows(d))])
+    some = usable[:: math.ceil(len(usable) / most_rows(d))]
+    # A system that sticks to a wall repeats one row, which would then pass for the usual.
+    labelled = np.column_stack([whole.tree.table[some], whole.codes_of(some)])
+    part = whole.part(np.sort(some[np.unique(labelled, axis=0, return_index=True)[1]]))
     scale = deviations(part.tree.table[:, :d])
     sample = part.within(Scope(scale))
     states = sample.as_logged(list(range(len(sample.rows))))[:, :d]
@@ -62,7 +66,11 @@ def proposed_region(whole: Sample, deadline: Floats) -> ProposedRegion:
     box, span = _around(whole.tree.table[usable, :d], 0.0 if len(whole.terminal) else _BEYOND_DATA)
     walls = rough[:, :d].any(axis=1)
     for is_rough in (walls, rough[:, d] & ~walls):
-        _cut(box, states[~rough.any(axis=1)], states[is_rough], _BEFORE_WALL * span, False)
+        smooth, margin, whole_cut = states[~rough.any(axis=1)], _BEFORE_WALL * span, box.copy()
+        _cut(whole_cut, smooth, states[is_rough], margin, True)
+        if is_inside(smooth, _as_region(whole_cut)).sum() >= (1 - _MOST_LOST) * len(smooth):
+            box = whole_cut
+        _cut(box, smooth, states[is_rough], margin, False)
     _cut(box, states, _ends(whole, sample, _as_region(box), deadline), 0 * span, True)
     region = _rounded_inwards(box, span)
     inside = is_inside(states, region)

@@ -22,6 +22,8 @@ _GLANCE = ORDINARY_EFFORT._replace(work=-1.0)
 # What Python adds to each sequence's work.
 _CALL_WORK = 1e5
 _SEEDS = 10
+# A sweep that drops nothing proves far more, so it gets more work when that is within reach.
+_WORTH_FINISHING = 10_000
 
 
 class TubePlanner(Planner):
@@ -43,6 +45,8 @@ class TubePlanner(Planner):
         problem = self.question(start, self.problem.actions.tolist(), 1.0, until)
         # A sweep must know its width in advance, so with no limit on work the time sets one.
         work = self.work if self.work < math.inf else SEARCH_WORK * max(seconds_left(until), 2) / 2
+        if self.sequences <= _WORTH_FINISHING:
+            work *= 4
         swept = sweep(problem, self.terms, NO_CHAIN, 0 if sign > 0 else 1, work)
         if swept.status == CONTRADICTION:
             raise no_system_fits()

@@ -31,8 +31,8 @@ def bound_sequence(
     problem = context.problem(context.state(initial_state, "initial_state"), actions, field)
     deadline = share_of(problem.deadline, share) if share < 1 else problem.deadline
 
-    def prove(side: Problem) -> Guarantee:
-        found = guarantee(side, context.terms_for(code), code, effort, solver)
+    def prove(side: Problem, opposite: Guarantee | None = None) -> Guarantee:
+        found = guarantee(side, context.terms_for(code), code, effort, solver, opposite)
         return require_bound(context, found, field)
 
     lower = prove(problem._replace(deadline=share_of(deadline, 0.5)) if upper else problem)
@@ -45,7 +45,10 @@ def bound_sequence(
     }
     if upper:
         negated = problem._replace(sign=-1.0, deadline=deadline)
-        answer = {**answer, **evidence(context, initial_state, negated, actions, prove(negated))}
+        answer = {
+            **answer,
+            **evidence(context, initial_state, negated, actions, prove(negated, lower)),
+        }
     return answer
 
 

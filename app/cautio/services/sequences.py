@@ -26,7 +26,7 @@ from cautio.transitions.assumptions import Action
 
 _USUAL_TOP = 10
 # A sweep over tubes usually sees every one of this many sequences.
-_SWEPT_WHOLE = 2000
+_SWEPT_WHOLE = 5000
 
 
 @dataclass

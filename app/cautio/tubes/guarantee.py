@@ -27,7 +27,7 @@ from cautio.tubes.rewards import CHAIN
 from cautio.tubes.rivals import first_order_limit
 from cautio.tubes.terms import CURVATURE as BEND
 from cautio.tubes.terms import Terms
-from cautio.tubes.walk import NO_CHAIN, Trace, walk
+from cautio.tubes.walk import NO_CHAIN, Trace, mirrored, walk
 
 _NONE = np.empty(0)
 _NO_TREE = ProofTree(_NONE, NO_CHAIN.picks, _NONE, Cuts(NO_CHAIN.picks, _NONE))
@@ -66,14 +66,26 @@ def guarantee(
     method: int,
     effort: Effort = ORDINARY_EFFORT,
     solver: Solver = "auto",
+    opposite: Guarantee | None = None,
 ) -> Guarantee:
-    """`terms` is None when the first-order rules are all that is assumed."""
+    """`terms` is None when the first-order rules are all that is assumed.
+
+    `opposite`, the answer for the other sign, may spare some work.
+    """
     if terms is None:
         method = min(method, EXACT)
         return from_first_order(bound(problem, method, effort, solver), method)
     name = named_method(terms, method)
     if method >= CURVATURE:
-        alone = _walked(problem, terms, _NO_BOUND, name, True)
+        if (
+            opposite
+            and opposite.trace
+            and opposite.first_order is _NO_BOUND
+            and opposite.trace.status == SOLVED
+        ):
+            alone = _traced(mirrored(opposite.trace), _NO_BOUND, name)
+        else:
+            alone = _walked(problem, terms, _NO_BOUND, name, True)
         gain = _first_order_gain(problem, alone)
         if gain <= 0 or (method == CURVATURE and gain < math.inf):
             return alone
@@ -118,7 +130,10 @@ def from_first_order(found: Bound, method: int) -> Guarantee:
 def _walked(
     problem: Problem, terms: Terms, chained: Bound, method: int, is_modelled: bool
 ) -> Guarantee:
-    trace = walk(problem, terms, chained.chain, is_modelled)
+    return _traced(walk(problem, terms, chained.chain, is_modelled), chained, method)
+
+
+def _traced(trace: Trace, chained: Bound, method: int) -> Guarantee:
     if trace.status == CONTRADICTION:
         raise no_system_fits()
     work = trace.work + chained.chain.work

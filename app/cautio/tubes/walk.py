@@ -47,6 +47,7 @@ class Move(NamedTuple):
     is_counted: bool  # whether the assumptions, not only the range, hold for its reward
     is_empty: bool
     work: float
+    opposite: Floor  # for the other sign
 
 
 class Trace(NamedTuple):
@@ -56,6 +57,7 @@ class Trace(NamedTuple):
     centres: Floats  # one more than the moves, unless the last step needed no successor
     sizes: Floats
     balances: Floats  # after each step
+    opposite: Floats  # the same for the other sign
     work: float
 
 
@@ -103,6 +105,7 @@ def advance(
     is_counted = stays or (tube.is_inside and not terms.episodes_end)
 
     ledger, kept = carried_over(tube.ledger, len(enclosure.carriers)), flat_floor(RANGE, 0.0)
+    opposite = kept
     for side in range(2):
         sign = 1.0 - 2.0 * side
         floor = _range_floor(terms, sign, not tube.is_inside)
@@ -112,12 +115,12 @@ def advance(
             signed = varied(problem, problem.actions, sign)
             floor = better(floor, best_floor(signed, action, enclosure, radius, reward))
         book(ledger, enclosure, side, problem.discount**t, floor.level, floor.slope)
-        kept = floor if sign == problem.sign else kept
+        kept, opposite = (floor, opposite) if sign == problem.sign else (kept, floor)
     if len(successor.jacobian):
         ledger = carried_over(ledger, len(following.carriers))
     elif moves_on:
         ledger = closed(ledger, enclosure)
-    move = Move(axes, kept, reward, successor, is_counted, is_empty, work)
+    move = Move(axes, kept, reward, successor, is_counted, is_empty, work, opposite)
     return Tube(following, ledger, stays), move
 
 
@@ -147,6 +150,7 @@ def walk(problem: Problem, terms: Terms, chain: Chain, is_modelled: bool) -> Tra
     horizon, d, side = len(problem.actions), len(problem.start), 0 if problem.sign > 0 else 1
     centres, sizes = np.empty((horizon + 1, d)), np.empty((horizon + 1, d + 1))
     tube, balances, status, work = first_tube(problem), np.empty(horizon), SOLVED, 0.0
+    opposite = np.empty(horizon)
     moves = _no_moves(problem, terms, chain, tube)
     count = _note(tube, centres, sizes, 0)
     for t in range(horizon):
@@ -155,12 +159,15 @@ def walk(problem: Problem, terms: Terms, chain: Chain, is_modelled: bool) -> Tra
         was_inside = tube.is_inside
         tube, move = advance(problem, terms, chain, tube, t, is_modelled)
         balances[t], work = balance(tube.ledger, tube.enclosure, side), work + move.work
+        opposite[t] = balance(tube.ledger, tube.enclosure, 1 - side)
         status = CONTRADICTION if move.is_empty else status
         if was_inside:
             moves.append(move)
             if t + 1 < horizon or terms.episodes_end:
                 count = _note(tube, centres, sizes, count)
-    return Trace(balances[-1], status, moves, centres[:count], sizes[:count], balances, work)
+    return Trace(
+        balances[-1], status, moves, centres[:count], sizes[:count], balances, opposite, work
+    )
 
 
 @routine
@@ -173,6 +180,14 @@ def _note(tube: Tube, centres: Floats, sizes: Floats, count: int) -> int:
     copy_into(centres[count], tube.enclosure.centre)
     copy_into(sizes[count], tube.enclosure.sizes)
     return count + 1
+
+
+def mirrored(trace: Trace) -> Trace:
+    """The trace for the other sign. Without a chain, one walk serves both."""
+    moves = [move._replace(floor=move.opposite, opposite=move.floor) for move in trace.moves]
+    return trace._replace(
+        value=trace.opposite.item(-1), moves=moves, balances=trace.opposite, opposite=trace.balances
+    )
 
 
 def one_step(problem: Problem, terms: Terms, action: int, state: Floats) -> Trace:
