@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from cautio.advice.constants import rounded_up
 from tests import gym
 from tests.helpers import ask, stored
 
@@ -37,7 +38,7 @@ def test_a_smooth_system_gets_constants_above_the_true_ones_and_no_noise():
     assert 1 <= assumptions["curvature"]["coordinates"][1] / (0.2 * across**2 / along) <= 2.2
     assert "disturbance" not in assumptions
     assert (tested["held_out"], tested["held_out_count"], tested["misses"]) == ("episodes", 10, 0)
-    widths = [candidate["median_width"] for candidate in proposal["scales"]]
+    widths = [rounded_up(candidate["median_width"]) for candidate in proposal["scales"]]
     assert widths == sorted(widths)
     assert len(widths) > 3
     assert (
@@ -96,3 +97,17 @@ def test_too_few_rows_get_a_reason_in_place_of_a_proposal():
     )
     assert answer["proposal"] is None
     assert "needs 24 transitions" in answer["no_proposal"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_round_edge_gets_a_box_inside_it_and_a_warning(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-1, 1, (4000, 2))
+    x = x[np.linalg.norm(x, axis=1) < 1]
+    y = 1.1 * x
+    log = {"obs": x, "next_obs": y, "actions": np.zeros(len(x)), "rewards": x[:, 0]}
+    proposal, _ = proposal_for(log | {"terminals": np.linalg.norm(y, axis=1) > 1})
+    region = proposal["assumptions"]["region"]
+    assert np.linalg.norm(np.abs([region["low"], region["high"]]).max(axis=0)) <= 1
+    assert np.prod(np.subtract(region["high"], region["low"])) > 1
+    assert "sides of a box" in " ".join(proposal["notes"])

@@ -50,6 +50,7 @@ def more(value):
 @pytest.mark.parametrize(
     ("path", "change", "reason"),
     [
+        ("version", lambda _: 1, "too low"),
         ("question.initial_radius", more, "gives only"),
         ("question.assumptions.0.curvature.reward", more, "gives only"),
         ("question.assumptions.0.curvature.reward", None, "curvature that is not assumed"),

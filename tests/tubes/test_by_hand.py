@@ -284,3 +284,34 @@ def test_sensitivity_without_a_rival_asks_whether_the_sequence_is_optimal():
     assert answer["proved_up_to"] <= 1 / 0.12 <= answer["fails_at"] <= 8.5
     answer = ask("sensitivity", request, actions=["go", "pay", "go"])
     assert (answer["proved_up_to"], answer["fails_at"]) == (None, 1)
+
+
+def test_a_start_just_outside_the_region_is_not_scaled_into_it():
+    request = (
+        DRIFT | RANGE | {"region": {"low": [0], "high": [0.9]}, "scale": [7], "actions": ["go"]}
+    )
+    request["lipschitz"] = {"dynamics": 1, "reward": 7}
+    inside = ask("bounds", request, initial_state=[0.9])
+    outside = [np.nextafter(0.9, 1)]
+    assert inside["lower_bound"] > 0
+    assert interval("bounds", request, initial_state=outside) == (-10, 20)
+    inside["certificate"]["question"]["initial_state"] = outside
+    assert not is_valid(inside["certificate"], request)
+
+
+def test_an_action_that_always_ends_the_episode_leaves_the_regret_unknown():
+    stop = {"state": [1], "action": "stop", "reward": 5, "next_state": [0], "terminal": True}
+    request = without(DRIFT, "actions") | REGION | RANGE
+    answer = ask("best-sequence", request, transitions=[*DRIFT["transitions"], stop])
+    assert (answer["actions"], answer["regret"]) == (["go", "go"], None)
+    assert answer["lower_bound"] == pytest.approx(3)
+
+
+def test_a_certificate_cannot_magnify_rounding_by_leaving_out_its_tolerance():
+    request = DRIFT | {"curvature": {"dynamics": 0, "reward": 0}, "initial_state": [1.2]}
+    certificate = ask("bounds/curvature", request)["certificate"]
+    certificate["question"]["assumptions"][0]["tolerance"]["reward"] = 0
+    verdict = ask(
+        "certificates/verify", {"transitions": DRIFT["transitions"]}, certificate=certificate
+    )
+    assert "below the data's rounding" in verdict["reason"]

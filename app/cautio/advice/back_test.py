@@ -8,6 +8,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from cautio.advice.probes import posed
+from cautio.advice.region import deviations
 from cautio.bounds.problem import CURVATURE
 from cautio.compiled import Floats, Ints, seconds_left
 from cautio.errors import ContradictionError
@@ -35,7 +36,8 @@ class BackTest(TypedDict):
 
     `held_out` is `blocks` when there are too few episodes, and `rows` when no row follows from
     another. Both understate misses. `steps_in_region` is the share of steps that were counted,
-    and `median_width` is over the trials whose logged states stay in the region.
+    and `median_width` is over the trials whose logged states stay in the region. So is
+    `median_enclosure`, the mean half-width of the last enclosure in standard deviations.
     """
 
     held_out: Unit
@@ -44,6 +46,7 @@ class BackTest(TypedDict):
     trials: int
     misses: int
     median_width: float | None
+    median_enclosure: float | None
     steps_in_region: float | None
 
 
@@ -81,6 +84,7 @@ def back_test(
     codes = np.array([training.codes.get(action, -1) for action in whole.actions])
     places = np.cumsum([0, *map(len, held.runs)])
     widths, counted, misses = list[float](), list[float](), 0
+    enclosures, usual = list[float](), deviations(training.tree.table[:, :d])
     for place in rng.permutation(places[-1])[: 4 * trials].tolist():
         run = int(places.searchsorted(place, side="right")) - 1
         rows = held.runs[run][place - places[run] :][:horizon]
@@ -107,6 +111,7 @@ def back_test(
             continue
         if region is None or is_inside(logged[:, d:-1], region).all():
             widths.append(-upper.value - lower.value)
+            enclosures.append(float(np.mean(lower.trace.sizes[-1, :d] / usual)))
         counted.append(sum(move.is_counted for move in lower.trace.moves) / horizon)
         has_ended = bool(np.isin(rows[-1], whole.terminal))
         last, slack = horizon - 1 if has_ended else len(rows) - 1, horizon * whole.reward.error
@@ -126,5 +131,6 @@ def back_test(
         "trials": len(counted),
         "misses": misses,
         "median_width": width if width < math.inf else None,
+        "median_enclosure": median(enclosures) if enclosures else None,
         "steps_in_region": float(np.mean(counted)) if counted else None,
     }

@@ -27,11 +27,12 @@ _BEYOND_REWARDS = 0.5
 
 
 class ScaleCandidate(TypedDict):
-    """`median_width` is that of the intervals on held-out episodes."""
+    """The figures are those of a short back-test."""
 
     name: str
     scale: list[float]
     median_width: float | None
+    median_enclosure: float | None
     misses: int
 
 
@@ -58,23 +59,29 @@ def propose(whole: Sample, horizon: int, deadline: Floats) -> Proposal:
             if not scales:
                 raise
             break
-        width = found["median_width"]
         scales.append(
-            ScaleCandidate(name=name, scale=[*scale], median_width=width, misses=found["misses"])
+            {
+                "name": name,
+                "scale": list(scale),
+                "median_width": found["median_width"],
+                "median_enclosure": found["median_enclosure"],
+                "misses": found["misses"],
+            }
         )
         tried[name] = sample, assumptions
-    scales.sort(
-        key=lambda found: (
-            found["misses"],
-            math.inf if found["median_width"] is None else found["median_width"],
-        )
-    )
+    scales.sort(key=_demerit)
     tested = back_test(whole, held, *tried[scales[0]["name"]], horizon, _TRIALS, deadline)
 
     region = _region_of(whole, whole, deadline)
     sample = whole.within(Scope(tuple(scales[0]["scale"]), region.region))
     assumptions, is_audited = _assumptions(sample, region, deadline)
     return Proposal(assumptions, region, scales, tested, is_audited)
+
+
+def _demerit(candidate: ScaleCandidate) -> tuple[float, ...]:
+    """Enclosures decide between equal widths, as those of a constant reward are."""
+    width, enclosure = candidate["median_width"], candidate["median_enclosure"]
+    return candidate["misses"], math.inf if width is None else rounded_up(width), enclosure or 0.0
 
 
 def _region_of(sample: Sample, whole: Sample, deadline: Floats) -> ProposedRegion:
@@ -87,8 +94,8 @@ def _region_of(sample: Sample, whole: Sample, deadline: Floats) -> ProposedRegio
         if found.region is None and seconds_left(deadline) <= 0:
             raise out_of_time()
         raise InvalidInputError(
-            f"A proposal needs {needed} transitions of each action in one smooth region, besides "
-            "the quarter of the episodes that is held out."
+            f"A proposal needs {needed} transitions of each action that are not terminal, in one "
+            "smooth region, besides the quarter of the episodes that is held out."
         )
     return found
 

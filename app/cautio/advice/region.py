@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from cautio.advice.probes import Residuals, likely_successors, residuals
 from cautio.compiled import Floats
@@ -15,6 +16,7 @@ from cautio.transitions.sample import Sample, is_inside
 Mask = NDArray[np.bool_]
 
 _MOST_TERMINALS = 2000
+_PROBES, _PROBING_ROUNDS = 2000, 3
 # A row is rough when it is this many times further from its prediction than is usual, and the
 # slope changes there by this share. A smooth system's slope changes little between neighbours.
 _ROUGH, _KINK = 20.0, 0.04
@@ -31,6 +33,7 @@ class ProposedRegion(NamedTuple):
     # Whether rough rows remain inside. A kink has no curvature.
     has_rough_dynamics: bool = False
     has_rough_reward: bool = False
+    is_ragged: bool = False  # episodes end among the states at which others go on
 
 
 def most_rows(dimension: int) -> int:
@@ -71,13 +74,16 @@ def proposed_region(whole: Sample, deadline: Floats) -> ProposedRegion:
         if is_inside(smooth, _as_region(whole_cut)).sum() >= (1 - _MOST_LOST) * len(smooth):
             box = whole_cut
         _cut(box, smooth, states[is_rough], margin, False)
-    _cut(box, states, _ends(whole, sample, _as_region(box), deadline), 0 * span, True)
+    ends = _ends(whole, sample, _as_region(box), deadline)
+    is_ragged = _avoid(box, states, ends, span, np.array(scale))
     region = _rounded_inwards(box, span)
     inside = is_inside(states, region)
     left_out = sorted(sample.rows[rough.any(axis=1) & ~inside].tolist())
     remaining = bool((walls & inside).any()), bool((rough[:, d] & inside).any())
     return (
-        ProposedRegion(region, left_out, *remaining) if inside.any() else ProposedRegion(None, [])
+        ProposedRegion(region, left_out, *remaining, is_ragged)
+        if inside.any()
+        else ProposedRegion(None, [])
     )
 
 
@@ -113,6 +119,38 @@ def _ends(whole: Sample, sample: Sample, region: Region, deadline: Floats) -> Fl
         states = whole.tree.table[rows[whole.codes_of(rows) == whole.codes[action]], :d]
         ends.append(likely_successors(sample, code, states / scale, deadline) * scale)
     return np.vstack(ends)
+
+
+def _avoid(box: Floats, good: Floats, ends: Floats, span: Floats, scale: Floats) -> bool:
+    """Cut off the ends of episodes. Returns whether no box could part them from the good states.
+
+    Then the box's corners may be deadly though no row shows it, so any point that is nearer to an
+    end than to a good state is cut off too.
+    """
+    core = box + np.outer([1, -1], _BEFORE_WALL * span)
+    is_ragged = bool(is_inside(ends, _as_region(core)).any())
+    known, before, rng = (
+        KDTree(np.vstack([good, ends]) / scale),
+        box.copy(),
+        np.random.default_rng(0),
+    )
+    _cut(box, good, ends, 0 * span, True)
+    for _ in range(_PROBING_ROUNDS if is_ragged else 0):
+        probes = box[0] + rng.uniform(-0.3, 1.3, (_PROBES, len(span))).clip(0, 1) * (
+            box[1] - box[0]
+        )
+        _cut(
+            box,
+            good,
+            probes[known.query(probes / scale)[1] >= len(good)],
+            _BEFORE_WALL * span,
+            True,
+        )
+    kept = good[is_inside(good, _as_region(box))]
+    if len(kept):
+        # Somewhere between the last good state and the first end, episodes stop going on.
+        box[:] = np.where(box == before, box, [kept.min(axis=0), kept.max(axis=0)])
+    return is_ragged
 
 
 def _cut(box: Floats, good: Floats, bad: Floats, margin: Floats, is_forced: bool) -> None:

@@ -14,7 +14,7 @@ from cautio.transitions.sample import LARGEST_NUMBER, Sample
 
 Sizes = Annotated[list[Size], Field(min_length=1, fail_fast=True)]
 Sides = Annotated[list[Number | None], Field(min_length=1, fail_fast=True)]
-Scale = Annotated[float, Field(ge=1 / LARGEST_NUMBER, le=LARGEST_NUMBER)]
+Scale = Annotated[float, Field(ge=1e-50, le=LARGEST_NUMBER)]
 
 
 class Limits(Request):

@@ -118,6 +118,8 @@ def _message(model: type[BaseModel], detail: ErrorDetails) -> str:
         return "Unknown field" + (f"; did you mean {close[0]}" if close else "")
     if LARGEST_NUMBER in (abs(v) for v in detail.get("ctx", {}).values() if isinstance(v, float)):
         return f"Numbers must be within ±{LARGEST_NUMBER}; change the units"
+    if kind == "greater_than_equal" and 0 < detail["ctx"]["ge"] < 1:
+        return f"Input should be at least {detail['ctx']['ge']}"
     if kind == "float_type":
         return "Input should be a number, without quotes"
     return detail["msg"].removeprefix("Value error, ").replace(" after validation", "")

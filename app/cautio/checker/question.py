@@ -71,6 +71,7 @@ class Question:
     rules: dict[Action, Rules]
     transitions: list[Transition]
     region: list[tuple[float, float]] | None  # by coordinate
+    starts_inside: bool  # before the rounding of scaling
     least_reward: Fraction | None
     episodes_end: bool
     # Called between pieces of work; it may raise to abandon the check.
@@ -122,16 +123,14 @@ def read_question(certificate: Json, sign: int, tick: Callable[[], None]) -> Que
     question["assumptions"].require(all(a in rules for a in actions), "leaves out an action")
 
     region = _read_region(question["region"], scale) if "region" in question else None
+    given = _read_region(question["region"], (1.0,) * d) if region else None
     start, rows = scaled(question["initial_state"]), []
     for row in certificate["transitions"]:
         tick()
         row.only("row", "state", "action", "reward", "next_state")["row"].index(sys.maxsize)
         row.require(row["action"].action() in rules, "took an action with no assumptions")
-        rows.append((row, state := scaled(row["state"]), scaled(row["next_state"])))
-        is_inside = all(
-            low <= x <= high for x, (low, high) in zip(state, region or (), strict=False)
-        )
-        row.require(is_inside, "starts outside the region")
+        rows.append((row, scaled(row["state"]), scaled(row["next_state"])))
+        row.require(_holds(given, row["state"].vector(d)), "starts outside the region")
     coordinates = [x for _, state, successor in rows for x in state + successor]
     grid = Grid([*start, *coordinates, *_proof_coordinates(certificate["proof"])])
     transitions = [
@@ -156,10 +155,15 @@ def read_question(certificate: Json, sign: int, tick: Callable[[], None]) -> Que
         rules,
         transitions,
         region,
+        _holds(given, question["initial_state"].vector(d)),
         least_reward,
         "episodes_end" in question and question["episodes_end"].flag(),
         tick,
     )
+
+
+def _holds(region: list[tuple[float, float]] | None, state: tuple[float, ...]) -> bool:
+    return all(low <= x <= high for x, (low, high) in zip(state, region or (), strict=False))
 
 
 def _read_rules(entry: Json, scale: tuple[float, ...], sign: int) -> Rules:

@@ -41,7 +41,7 @@ def tube_value(question: Question, proof: Json) -> Fraction:
     covered = len(list(proof["boxes"])) if "nodes" in proof else 0
     proof.require(covered <= len(steps) <= horizon, "has too many or too few steps")
     enclosure, ledger = _around(balls[0]), _Ledger()
-    is_inside = _is_inside(question, enclosure)
+    is_inside = question.starts_inside and _is_inside(question, enclosure)
     for t, step in enumerate(steps):
         question.tick()
         step.only("axes", *_REWARDS, "next_ball", "next_model")

@@ -51,6 +51,7 @@ def _check(certificate: Json, has: Lookup | None, tick: Callable[[], None]) -> N
     )
 
     question = read_question(certificate, sign, tick)
+    version.require(version.number() > 1 or _is_version_1(certificate), "is too low for its fields")
     if has is not None:
         require_in_data(certificate["transitions"], len(question.initial_state), has)
     require_consistent(question)
@@ -70,3 +71,12 @@ def _value(question: Question, proof: Json) -> Fraction:
         return chain_value(question, proof)
     balls = read_balls(question, proof.only("kind", "balls", "boxes", "nodes")["balls"])
     return tree_value(question, balls, proof)
+
+
+def _is_version_1(certificate: Json) -> bool:
+    question = certificate["question"].value
+    return (
+        certificate["proof"]["kind"].value != "tube"
+        and len(question) == 4
+        and all(len(entry) == 3 for entry in question["assumptions"])
+    )

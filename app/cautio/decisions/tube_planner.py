@@ -32,11 +32,20 @@ class TubePlanner(Planner):
     terms: Terms
 
     def __init__(
-        self, problem: Problem, terms: Terms, method: int, work: float, seeder: Planner | None
+        self,
+        problem: Problem,
+        terms: Terms,
+        method: int,
+        work: float,
+        seeder: Planner | None,
+        has_all_actions: bool,
     ) -> None:
-        """`seeder` proposes further sequences when the sweep cannot see them all."""
+        """`seeder` proposes further sequences when the sweep cannot see them all.
+
+        An action with no transitions in the region is never the safest, but may be the best.
+        """
         super().__init__(problem, terms, method, work)
-        self._seeder = seeder
+        self._seeder, self._has_all_actions = seeder, has_all_actions
 
     def rank(
         self, start: Floats, top: int, deadline: Floats, sign: float = 1.0, floor: float = -math.inf
@@ -58,6 +67,8 @@ class TubePlanner(Planner):
             limits = {tuple(seed.actions): swept.unexplored for seed in seeds} | limits
         ranking = Ranking([], swept.unexplored, swept.status, swept.prefixes)
         self._bound_all(ranking, limits, start, top, share_of(deadline, 0.7), sign, floor)
+        if sign < 0 and not self._has_all_actions:
+            ranking.unexplored = math.inf
         self.deepen(ranking, start, top, deadline, sign, floor)
         return ranking
 

@@ -9,7 +9,7 @@ import numpy as np
 from cautio.advice.region import proposed_region
 from cautio.bounds.problem import CURVATURE, Problem, pose, require_finite
 from cautio.compiled import Floats
-from cautio.errors import EpisodesEndError, InvalidInputError, TooLargeError, UnknownActionError
+from cautio.errors import EpisodesEndError, InvalidInputError, TooLargeError
 from cautio.proofs.format import CertifiedQuestion
 from cautio.proofs.question import open_box, stated_question
 from cautio.settings import Settings
@@ -36,12 +36,19 @@ class Context:
         """In scaled units."""
         require_length(coordinates, self.sample.dimension, field)
         state = np.array(coordinates, np.float64)
-        if self.sample.scope.scale:
-            state /= self.sample.scope.scale
-            if np.abs(state).max() > LARGEST_NUMBER:
+        scale, region = self.sample.scope
+        if scale:
+            if (np.abs(state) > LARGEST_NUMBER * np.array(scale)).any():
                 raise InvalidInputError(
                     f"Divided by scale, {field} passes ±{LARGEST_NUMBER}.", field=field
                 )
+            state /= scale
+            if region:
+                # Dividing must not round a state from just outside the region onto its edge.
+                outwards = np.greater(coordinates, region.high) * 1.0 - np.less(
+                    coordinates, region.low
+                )
+                state += outwards * np.spacing(np.abs(state))
         return state
 
     def unscaled(self, states: Floats) -> Floats:
@@ -82,14 +89,6 @@ class Context:
     def open_problem(self, start: Floats, horizon: int) -> Problem:
         """A problem whose actions are still to be chosen."""
         require_at_most(horizon, self.settings, "max_horizon", "horizon", "steps")
-        for action in self.sample.whole.actions:
-            if action not in self.sample.codes:
-                raise UnknownActionError(
-                    f"No transition inside the region took the action {action!r}, so it cannot "
-                    "be compared with the others. Widen the region, or leave out its rows.",
-                    field="region",
-                    action=action,
-                )
         rules = self.assumptions.rules
         steepest = max(self.sample.actions, key=lambda action: rules[action].dynamics)
         return self.problem(start, [steepest] * horizon, "horizon")

@@ -104,6 +104,16 @@ def _described(proposal: Proposal) -> ProposalAnswer:
         )
         if is_rough
     ]
+    if region.is_ragged:
+        notes.append(
+            "Episodes do not end at the sides of a box, so the region may hold states at which "
+            "they end though no row shows it. Check it against the rule that ends them."
+        )
+    if (tested["steps_in_region"] or 0.0) < 0.5:
+        notes.append(
+            "Most steps of the back-test were not proved inside the region, so it says little "
+            "about the constants, and bounds will rest on reward_range."
+        )
     if tested["misses"]:
         notes.append(
             f"Assumptions proposed in the same way missed in {tested['misses']} of "

@@ -171,12 +171,13 @@ class Sample:
         rows = np.flatnonzero(is_kept)
         table = table[rows]
         if scope.scale:
-            table /= (*scope.scale, *scope.scale, 1.0)
+            units = np.array([*scope.scale, *scope.scale, 1.0])
+            if (self.magnitudes > LARGEST_NUMBER * units).any():
+                raise InvalidInputError(
+                    f"Divided by scale, a state passes ±{LARGEST_NUMBER}.", field="scale"
+                )
+            table /= units
         part, origins = self._of_rows(rows, table)
-        if part.magnitudes.max() > LARGEST_NUMBER:
-            raise InvalidInputError(
-                f"Divided by scale, a state passes ±{LARGEST_NUMBER}.", field="scale"
-            )
         part.scope, part._source, part.nbytes = scope, (self, origins), part.nbytes + origins.nbytes
         # Dividing by the scale rounds once more.
         part.precision = self.precision + (2 * ROUNDOFF if scope.scale else 0.0)
@@ -213,7 +214,7 @@ class Sample:
             if action not in self.codes:
                 known = ", ".join(repr(known) for known in self.actions[:8])
                 more = " and more" if len(self.actions) > 8 else ""
-                where = " inside the region" if self.scope.region else ""
+                where = " that starts inside the region and goes on" if self.scope.region else ""
                 raise UnknownActionError(
                     f"{field}[{step}] is {action!r}, which no transition{where} took. "
                     f"The data have {known}{more}.",
@@ -229,9 +230,13 @@ class Sample:
         )
         return Rules(dynamics, reward, tuple(coordinates), rules.known)
 
+    def rounding(self, rule: Rule, output: Output) -> float:
+        """How far the rounding of a row can have moved this output."""
+        return output.error + rule.lipschitz * self.state.error
+
     def _with_rounding(self, rule: Rule, output: Output) -> Rule:
         slope = rule.lipschitz if rule.lipschitz < math.inf else 0.0
-        audited = rule.tolerance + output.error + slope * self.state.error
+        audited = rule.tolerance + self.rounding(rule._replace(lipschitz=slope), output)
         # A little more than the audit allowed, so that what it passed also passes exactly.
         size = audited + rule.disturbance + output.magnitude + slope * self.state.magnitude
         arithmetic = 4 * (self.dimension + 4) * ROUNDOFF * size + TINY * (1 + slope)
