@@ -8,7 +8,8 @@ serve: .venv/.runtime
 	$(BIN)/cautio serve --host 127.0.0.1 --port $(PORT)
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/cautio compile
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

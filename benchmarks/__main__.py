@@ -1,6 +1,17 @@
 import sys
 
-from benchmarks import audit, decisions, dryer, horizons, http, real_systems, two_step, uploads
+from benchmarks import (
+    audit,
+    decisions,
+    deployment,
+    dryer,
+    horizons,
+    http,
+    limits,
+    real_systems,
+    two_step,
+    uploads,
+)
 from cautio.services.warm_up import warm_up
 
 SUITES = {
@@ -12,6 +23,8 @@ SUITES = {
     "http": http,
     "real-systems": real_systems,
     "dryer": dryer,
+    "deployment": deployment,
+    "limits": limits,
 }
 
 TIMING_COLUMNS = ["Work", "Cautio", "Peer", "Its time", "Ratio", "Target"]

@@ -9,13 +9,18 @@ import numpy as np
 from benchmarks.harness import audited, cases, report, timed
 from cautio.bounds.methods import bound
 from cautio.bounds.problem import LAGRANGIAN
-from cautio.services.sequences import Choosing, best_sequence, best_sequences
+from cautio.services.batches import Batch
+from cautio.services.sequences import Choosing, best_sequence
 from tests import peers
 
 
 def enumerated(context, case):
     problems = (context.problem(case.start, u) for u in itertools.product(range(3), repeat=8))
     return max(bound(problem, LAGRANGIAN).value for problem in problems)
+
+
+def batch(context, starts, choosing):
+    return Batch(context, starts, choosing).answer(range(len(starts)), context.deadline)
 
 
 def run():
@@ -37,7 +42,7 @@ def run():
         pairs = []
         for case in cases("wave", 2, 225, 2, 3):
             choosing = Choosing(2, method, top=1, certificates=False)
-            seconds = timed(best_sequences, audited(case), starts, choosing)[1]
+            seconds = timed(batch, audited(case), starts, choosing)[1]
             pair_cases = (replace(case, actions=u) for u in itertools.product(range(2), repeat=2))
             peer = sum(timed(peers.corollary_4, pair)[1] for pair in pair_cases)
             pairs.append((seconds / len(starts), peer))

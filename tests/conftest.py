@@ -2,6 +2,7 @@ import pytest
 
 from cautio.services.warm_up import warm_up
 from tests.helpers import running_server
+from tests.processes import Postgres
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -14,3 +15,15 @@ def compiled():
 def server():
     with running_server() as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def database_url(request):
+    """Empty for SQLite in the data folder, or a new database."""
+    return "" if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()

@@ -4,28 +4,24 @@ import atexit
 import io
 import json
 import shutil
-import socket
-import subprocess
-import sys
 import tempfile
-import time
 from contextlib import contextmanager
 from functools import cache
-from os import environ
 from pathlib import Path
 
-import httpx
 import numpy as np
 import orjson
 import pytest
 
-from cautio.api.parsing import parse
-from cautio.api.questions import KINDS, Call
+from cautio.questions.call import Call
+from cautio.questions.kinds import KINDS
+from cautio.questions.reading import read_question
 from cautio.services.datasets import upload
 from cautio.settings import Settings
-from cautio.store.datasets import Store
+from cautio.store.store import Store
 from cautio.transitions.readers.plan import Options
 from tests.peers import Case
+from tests.processes import Deployment
 from tests.systems import paper, transitions, wave
 
 ROOT = Path(__file__).parent.parent
@@ -40,7 +36,7 @@ REFERENCE = [
 @cache
 def _store():
     folder = Path(tempfile.mkdtemp())
-    store = Store(folder, None, 2**30)
+    store = Store.open(Settings(data_dir=folder))
     atexit.register(shutil.rmtree, folder)
     atexit.register(store.close)
     return store
@@ -50,15 +46,13 @@ def stored(arrays):
     """The id under which `ask` finds these arrays, uploaded as npz."""
     file = io.BytesIO()
     np.savez(file, **arrays)
-    return upload(_store(), _SETTINGS, file, "log.npz", Options({}, 0, 0, False))["id"]
+    return upload(_store().datasets, _SETTINGS, file, "log.npz", Options())["id"]
 
 
 def ask(path, request, **changes):
     """The API's own parsing and answering, without the network."""
-    kind = KINDS[path]
-    answer = kind.ask(
-        parse(kind.request, json.dumps(request | changes).encode()), Call.now(_SETTINGS, _store())
-    )
+    question = read_question(path, json.dumps(request | changes).encode(), _SETTINGS)
+    answer = KINDS[path].ask(question, Call.now(_SETTINGS, _store()))
     return orjson.loads(orjson.dumps(answer))
 
 
@@ -112,42 +106,13 @@ def random_case(seed, horizon=None, noise=None):
 
 
 @contextmanager
-def running_server(command=(sys.executable, "-m", "cautio"), cwd=None, **settings):
-    """`cautio serve` on a free loopback port, with settings as environment variables."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    folder = tempfile.TemporaryDirectory()
-    settings.setdefault("data_dir", folder.name)
-    variables = {f"CAUTIO_{name.upper()}": str(value) for name, value in settings.items()}
+def running_server(**settings):
+    """`cautio serve` with a data folder of its own, and settings as environment variables."""
     with (
-        folder,
-        subprocess.Popen(
-            [*command, "serve", "--port", str(port)],
-            env=environ | variables,
-            cwd=cwd,
-            stdout=subprocess.DEVNULL,
-        ) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client,
+        tempfile.TemporaryDirectory() as folder,
+        Deployment(Path(folder), **settings) as deployment,
     ):
-        try:
-            _wait_for_health(client, process)
-            client.process = process
-            yield client
-        finally:
-            process.terminate()
-
-
-def _wait_for_health(client, process):
-    for _ in range(6000):
-        assert process.poll() is None, "the server stopped"
-        try:
-            client.get("/health").raise_for_status()
-        except httpx.TransportError:
-            time.sleep(0.1)
-        else:
-            return
-    raise AssertionError("the server did not start")
+        yield deployment.serve()
 
 
 def refusal(kind, path, request, **changes):

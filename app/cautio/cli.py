@@ -1,10 +1,11 @@
 """The `cautio` command. Each command imports what it needs, so that `--help` is instant."""
 
 import json
-import tempfile
 from typing import Annotated
 
 import typer
+
+Port = Annotated[int, typer.Option(envvar="CAUTIO_PORT", min=0, max=65535)]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -17,34 +18,42 @@ def main() -> None:
 @app.command()
 def serve(
     host: Annotated[str, typer.Option(envvar="CAUTIO_HOST")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(envvar="CAUTIO_PORT", min=0, max=65535)] = 8000,
+    port: Port = 8000,
 ) -> None:
-    """Start the service."""
-    import uvicorn
-    from alembic.util import CommandError
-    from pydantic import ValidationError
-    from sqlalchemy.exc import SQLAlchemyError
+    """Start the service. On any address but loopback it requires a key."""
+    from cautio import processes
 
-    from cautio.api.app import create_app
-    from cautio.settings import Settings
-    from cautio.store.datasets import Store
+    processes.serve(host, port)
+
+
+@app.command()
+def worker() -> None:
+    """Run jobs for services that share this database and data folder."""
+    from cautio import processes
+
+    processes.work()
+
+
+@app.command()
+def health(port: Port = 8000) -> None:
+    """Exit with 0 if the service on this machine answers."""
+    from http.client import HTTPConnection
 
     try:
-        settings = Settings()
-    except ValidationError as error:
-        for detail in error.errors():
-            typer.echo(f"CAUTIO_{str(detail['loc'][0]).upper()}: {detail['msg']}.", err=True)
-        raise typer.Exit(2) from None
-    try:
-        store = Store(settings.data_dir, settings.database_url, settings.cache_bytes)
-    except (OSError, SQLAlchemyError, CommandError) as error:
-        cause = getattr(error, "orig", error)
-        typer.echo(f"Cannot open CAUTIO_DATA_DIR or CAUTIO_DATABASE_URL: {cause}", err=True)
-        raise typer.Exit(2) from None
-    # Uploads are spooled beside the data, as the system's temporary folder may be in memory.
-    tempfile.tempdir = str(store.folder)
-    typer.echo("Loading the solvers. The first start compiles them, in about a minute.", err=True)
-    uvicorn.run(create_app(settings, store), host=host, port=port)
+        connection = HTTPConnection("127.0.0.1", port, timeout=5)
+        connection.request("GET", "/health")
+        is_ready = connection.getresponse().status == 200
+    except OSError:
+        is_ready = False
+    raise typer.Exit(0 if is_ready else 1)
+
+
+@app.command("new-key")
+def new_key() -> None:
+    """Replace the key that was made at first start. Restart the service afterwards."""
+    from cautio import processes
+
+    typer.echo(processes.new_key())
 
 
 @app.command("compile")

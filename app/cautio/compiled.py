@@ -1,8 +1,9 @@
 """What every numba kernel shares: array types, the clock and scratch memory."""
 
+import math
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from llvmlite import ir
@@ -54,37 +55,63 @@ _clock = cast(Callable[[], float], intrinsic(_emit_clock))
 stack_memory = cast(Callable[[], Ints], intrinsic(_emit_stack))
 
 
-def deadline_in(seconds: float) -> Floats:
+class Deadline(NamedTuple):
     """When kernels stop improving an answer, and when they give up on having one at all.
 
-    It is an array, so that another thread can bring it forward.
+    Every deadline that is made from another shares its `switch`, so that `cancel` ends them all.
     """
+
+    soft: float
+    hard: float
+    switch: Floats
+
+
+def deadline_in(seconds: float, following: Deadline | None = None) -> Deadline:
+    """It is cancelled together with the deadline that it is `following`."""
     end = time.clock_gettime(_MONOTONIC) + seconds
-    return np.array([end, end + GRACE_SECONDS])
+    return Deadline(end, end + GRACE_SECONDS, following.switch if following else np.zeros(1))
 
 
-def share_of(deadline: Floats, share: float) -> Floats:
+def cancel(deadline: Deadline) -> None:
+    """Any thread may call this. Kernels stop within a few milliseconds."""
+    deadline.switch[0] = 1.0
+
+
+def is_cancelled(deadline: Deadline) -> bool:
+    return bool(deadline.switch[0])
+
+
+def postponed(deadline: Deadline, seconds: float) -> Deadline:
+    return Deadline(deadline.soft + seconds, deadline.hard + seconds, deadline.switch)
+
+
+def share_of(deadline: Deadline, share: float) -> Deadline:
     """A deadline that leaves the rest of the time to later work."""
-    return np.array([deadline[0] - (1 - share) * max(seconds_left(deadline), 0.0), deadline[1]])
+    soft = deadline.soft - (1 - share) * max(seconds_left(deadline), 0.0)
+    return Deadline(soft, deadline.hard, deadline.switch)
 
 
-def without_grace(deadline: Floats) -> Floats:
+def without_grace(deadline: Deadline) -> Deadline:
     """For work that the answer can do without."""
-    return deadline[:1].repeat(2)
+    return Deadline(deadline.soft, deadline.soft, deadline.switch)
 
 
-def seconds_left(deadline: Floats) -> float:
-    return float(deadline[0]) - time.clock_gettime(_MONOTONIC)
+def seconds_left(deadline: Deadline) -> float:
+    return -math.inf if deadline.switch[0] else deadline.soft - time.clock_gettime(_MONOTONIC)
+
+
+def is_overdue(deadline: Deadline) -> bool:
+    return is_cancelled(deadline) or time.clock_gettime(_MONOTONIC) >= deadline.hard
 
 
 @inner
-def expired(deadline: Floats) -> bool:
-    return bool(_clock() >= deadline[0])
+def expired(deadline: Deadline) -> bool:
+    return bool(_clock() >= deadline.soft or deadline.switch[0] > 0.0)
 
 
 @inner
-def overdue(deadline: Floats) -> bool:
-    return expired(deadline[1:])
+def overdue(deadline: Deadline) -> bool:
+    return bool(_clock() >= deadline.hard or deadline.switch[0] > 0.0)
 
 
 @inline

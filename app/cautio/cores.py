@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def _core_count() -> int:
+def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -30,8 +30,8 @@ def map_on_cores(
             # After an error, the other threads have nothing left to take.
             list(waiting)
 
-    with ThreadPoolExecutor(_core_count()) as pool:
-        helpers = [pool.submit(work) for _ in range(min(_core_count(), len(items)) - 1)]
+    with ThreadPoolExecutor(core_count()) as pool:
+        helpers = [pool.submit(work) for _ in range(min(core_count(), len(items)) - 1)]
         work()
         for helper in helpers:
             helper.result()

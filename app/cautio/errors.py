@@ -45,6 +45,10 @@ class TimeLimitError(CautioError):
     title = "The time limit came before any answer"
 
 
+class AuditTimeError(TimeLimitError):
+    """The audit itself was cut short, so more time would have to go to that first."""
+
+
 class UnreadableFileError(InvalidInputError):
     name = "unreadable-file"
     title = "The file cannot be read as transitions"
@@ -62,7 +66,7 @@ class LeavesRegionError(InvalidInputError):
 
 class NotFoundError(CautioError):
     name = "not-found"
-    title = "There is no such data set"
+    title = "There is no such data set or job"
 
 
 class StorageError(CautioError):
@@ -73,3 +77,41 @@ class StorageError(CautioError):
 class DiskFullError(CautioError):
     name = "disk-full"
     title = "The server's disk is full"
+
+
+class OverQuotaError(TooLargeError):
+    name = "over-quota"
+    title = "The key's storage is full"
+
+
+class TooManyJobsError(CautioError):
+    name = "too-many-jobs"
+    title = "Too many jobs are unfinished"
+
+
+class BusyError(CautioError):
+    name = "busy"
+    title = "The server cannot take this request now"
+
+
+class SlowBodyError(CautioError):
+    name = "slow-body"
+    title = "The body stopped arriving"
+
+
+class KeyRequiredError(CautioError):
+    name = "key-required"
+    title = "A valid API key is required"
+
+
+class ForeignOriginError(CautioError):
+    name = "foreign-origin"
+    title = "Only this machine may use the service"
+
+
+class InternalError(CautioError):
+    name = "internal-error"
+    title = "Internal Server Error"
+
+    def __init__(self, detail: str = "This is a fault in Cautio, and no bound was given.") -> None:
+        super().__init__(f"{detail} The server's log has the cause.")

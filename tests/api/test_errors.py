@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from cautio.api.examples import example_request
-from cautio.api.questions import KINDS
 from cautio.errors import CautioError
-from tests.helpers import ask, running_server, without
+from cautio.questions.examples import example_request
+from cautio.questions.kinds import KINDS
+from tests.helpers import ask, without
 
 GOOD = example_request("bounds")
 
@@ -102,34 +102,6 @@ def test_many_bad_rows_give_a_short_answer(server):
 def test_wrong_path_and_method_are_problem_documents(server):
     problem_of(server.post("/v1/nothing"), 404)
     problem_of(server.get("/v1/bounds"), 405)
-
-
-def test_each_limit_holds_just_under_and_refuses_just_over():
-    def question(d=1, actions=1, horizon=1, **more):
-        rows = [
-            {"state": [0] * d, "action": u, "reward": 0, "next_state": [0] * d}
-            for u in range(actions)
-        ]
-        return (
-            GOOD | {"transitions": rows, "initial_state": [0] * d, "actions": [0] * horizon} | more
-        )
-
-    limits = {"max_dimensions": 3, "max_actions": 4, "max_horizon": 5, "max_time_limit": 6}
-    with running_server(max_body_bytes=2000, max_batch=2, **limits) as small:
-        for setting, name in zip(limits, ["d", "actions", "horizon", "time_limit"], strict=True):
-            most = limits[setting]
-            assert small.post("/v1/bounds", json=question(**{name: most})).status_code == 200
-            refused = problem_of(small.post("/v1/bounds", json=question(**{name: most + 1})), 413)
-            assert refused["limit"] == most
-            assert setting.upper() in refused["detail"]
-        body = json.dumps(GOOD).encode()
-        assert small.post("/v1/bounds", content=body.ljust(2000)).status_code == 200
-        problem_of(small.post("/v1/bounds", content=body.ljust(2001)), 413)
-        problem_of(small.post("/v1/bounds", content=iter([body, b" " * 2000])), 413)
-        batch = example_request("best-sequence/batch")
-        assert small.post("/v1/best-sequence/batch", json=batch).status_code == 200
-        batch["initial_states"] = [[0.0]] * 3
-        problem_of(small.post("/v1/best-sequence/batch", json=batch), 413)
 
 
 ODD = [None, True, 0, -1, 2, 0.5, 1e-320, 1e50, -1e50, 2**53, 10**30, "", "rest", [], [0], {}, [[]]]

@@ -3,8 +3,8 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from cautio.api.examples import example_request
-from cautio.api.questions import KINDS
+from cautio.questions.examples import example_request
+from cautio.questions.kinds import KINDS
 from tests.helpers import REFERENCE, ROOT
 
 SPEC = json.loads((ROOT / "openapi/openapi.json").read_text(encoding="utf-8"))
@@ -12,6 +12,7 @@ SPEC = json.loads((ROOT / "openapi/openapi.json").read_text(encoding="utf-8"))
 
 def assert_fits(response, path):
     declared = SPEC["paths"][f"/v1/{path}"]["post"]["responses"][str(response.status_code)]
+    declared = SPEC["components"]["responses"]["Problem"] if "$ref" in declared else declared
     schema = declared["content"][response.headers["content-type"]]["schema"]
     # Closed objects make a field that the document leaves out an error.
     closed = {

@@ -6,18 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numba.core.dispatcher import Dispatcher
 
-from cautio.api.examples import example_request
-from cautio.api.questions import KINDS
+from cautio.questions.examples import example_request
+from cautio.questions.kinds import KINDS
 from cautio.services.warm_up import warm_up
-from tests.helpers import REFERENCE, ask, case_on, request_of
+from tests.helpers import ask, case_on, request_of
 from tests.systems import wave
-
-
-def test_concurrent_clients_get_the_answers_they_get_alone(server):
-    requests = [case["request"] for case in REFERENCE] * 2
-    with ThreadPoolExecutor(8) as pool:
-        together = list(pool.map(lambda r: server.post("/v1/bounds", json=r).json(), requests))
-    assert together == [ask("bounds", request) for request in requests]
 
 
 def test_health_answers_while_a_solve_runs(server):

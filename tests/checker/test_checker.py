@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from cautio import checker
-from cautio.api.examples import example_request
+from cautio.questions.examples import example_request
 from tests.api.test_errors import mutated
 from tests.bounds.test_solvers import triangle
 from tests.helpers import METHODS, REFERENCE, ROOT, ask

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cautio.api.examples import example_request
-from cautio.api.questions import KINDS
+from cautio.questions.examples import example_request
+from cautio.questions.kinds import KINDS
 from tests.api.test_errors import problem_of
 from tests.api.test_openapi import assert_fits
 from tests.helpers import ROOT, ask, running_server, without

@@ -1,6 +1,6 @@
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import numpy as np
 import pytest
@@ -13,11 +13,17 @@ from cautio.services.context import Context
 from cautio.settings import Settings
 from cautio.store.cache import Cache
 from cautio.store.database import connect, metadata
-from cautio.store.datasets import Store
+from cautio.store.store import Store
 from cautio.transitions import audit
 from cautio.transitions.assumptions import Assumptions, Rule, Rules
 from tests.helpers import ROOT
 from tests.transitions.files import FRAME, read
+
+
+@contextmanager
+def opened(folder, url):
+    with closing(Store.open(Settings(data_dir=folder, database_url=url))) as store:
+        yield store.datasets
 
 
 def added(store, reward):
@@ -44,8 +50,8 @@ def test_a_second_server_shares_data_audits_and_deletions(tmp_path, database_url
     audits, loosen = [], audit.loosen
     monkeypatch.setattr(audit, "loosen", lambda *arguments: audits.append(1) or loosen(*arguments))
     with (
-        closing(Store(tmp_path, database_url, 10**9)) as one,
-        closing(Store(tmp_path, database_url, 10**9)) as two,
+        opened(tmp_path, database_url) as one,
+        opened(tmp_path, database_url) as two,
     ):
         id = added(one, 1.0)
         assert one.sample(id) is one.sample(id)
@@ -61,7 +67,7 @@ def test_a_second_server_shares_data_audits_and_deletions(tmp_path, database_url
 
 
 def test_a_damaged_file_is_never_used_and_a_partial_one_is_swept(tmp_path, database_url):
-    with closing(Store(tmp_path, database_url, 10**9)) as store:
+    with opened(tmp_path, database_url) as store:
         id = added(store, 2.0)
         (path,) = store.folder.iterdir()
         content = bytearray(path.read_bytes())
@@ -70,13 +76,13 @@ def test_a_damaged_file_is_never_used_and_a_partial_one_is_swept(tmp_path, datab
         with pytest.raises(StorageError, match="damaged"):
             store.sample(id)
         (store.folder / "killed.partial").write_bytes(content)
-    with closing(Store(tmp_path, database_url, 10**9)) as store:
+    with opened(tmp_path, database_url) as store:
         assert list(store.folder.iterdir()) == [path]
 
 
 def test_a_data_folder_of_format_1_opens_whole(tmp_path):
     shutil.copytree(ROOT / "tests/data/format_1", tmp_path, dirs_exist_ok=True)
-    with closing(Store(tmp_path, None, 10**9)) as store:
+    with opened(tmp_path, None) as store:
         (dataset,), _ = store.page(None, 9)
         log = store.log(dataset["id"])
         assert np.array_equal(log.table, [[0, 0.5, 1], [0.5, 0.25, 2], [0.25, 0.25, 3]])
@@ -92,7 +98,7 @@ def test_audits_of_format_1_are_kept_as_far_as_they_were_made(tmp_path, terminal
             "UPDATE datasets SET audits = ?, description = json_set(description, ?, ?)",
             ["[[[[1, 0], [2, 0.5]]], []]", "$.terminal_rows", terminal_rows],
         )
-    with closing(Store(tmp_path, None, 10**9)) as store:
+    with opened(tmp_path, None) as store:
         passes = store.sample(store.page(None, 1)[0][0]["id"]).passes
         passes.refresh()
     assert passes.holds("0:reward", (2, 0.5))

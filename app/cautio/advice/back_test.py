@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from cautio.advice.probes import posed
 from cautio.advice.region import deviations
 from cautio.bounds.problem import CURVATURE
-from cautio.compiled import Floats, Ints, seconds_left
+from cautio.compiled import Deadline, Ints, seconds_left
 from cautio.errors import ContradictionError
 from cautio.transitions.assumptions import Assumptions
 from cautio.transitions.audit import out_of_time
@@ -75,7 +75,7 @@ def back_test(
     assumptions: Assumptions,
     horizon: int,
     trials: int,
-    deadline: Floats,
+    deadline: Deadline,
 ) -> BackTest:
     """Where a run is shorter than the horizon, random actions complete it for the width."""
     rng, d = np.random.default_rng(0), whole.dimension

@@ -7,7 +7,7 @@ import numpy as np
 
 from cautio.advice.probes import LOOSE, Residuals, posed, residuals
 from cautio.advice.region import ProposedRegion
-from cautio.compiled import Floats
+from cautio.compiled import Deadline, Floats
 from cautio.transitions.assumptions import Action, Assumptions, Rule, Rules
 from cautio.transitions.audit import out_of_time, worst_pairs
 from cautio.transitions.sample import Output, Sample
@@ -32,7 +32,9 @@ def rounded_up(value: float) -> float:
     return float(_THREE_DIGITS_UP.create_decimal(repr(float(value))))
 
 
-def proposed_rules(sample: Sample, region: ProposedRegion, deadline: Floats) -> dict[Action, Rules]:
+def proposed_rules(
+    sample: Sample, region: ProposedRegion, deadline: Deadline
+) -> dict[Action, Rules]:
     own = {u: _rules_for(sample, code, region, deadline) for u, code in sample.codes.items()}
     shared = roughest(list(own.values()))
 
@@ -52,7 +54,7 @@ def roughest(rules: list[Rules]) -> Rules:
     return Rules(dynamics, reward, tuple(coordinates))
 
 
-def _rules_for(sample: Sample, code: int, region: ProposedRegion, deadline: Floats) -> Rules:
+def _rules_for(sample: Sample, code: int, region: ProposedRegion, deadline: Deadline) -> Rules:
     d, found = sample.dimension, residuals(sample, code, deadline)
     table = sample.tree.table[rows_of(sample, code)]
     outcomes = table[:, d:] - table[0, d:]
@@ -119,7 +121,7 @@ def _noise_and_curvature(found: Residuals, output: int, misfits: Floats) -> tupl
     return noise, bend
 
 
-def _fitting_all(sample: Sample, code: int, output: int, rule: Rule, deadline: Floats) -> Rule:
+def _fitting_all(sample: Sample, code: int, output: int, rule: Rule, deadline: Deadline) -> Rule:
     """Noise hides curvature among neighbours, so raise it until far rows agree too."""
     d, bend = sample.dimension, rule.curvature
     least = (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.bounds.problem import Problem, pose
-from cautio.compiled import Floats
+from cautio.compiled import Deadline, Floats
 from cautio.transitions.assumptions import Assumptions, Rule, Rules
 from cautio.transitions.sample import Sample
 from cautio.tubes.curvature_audit import predictions, rows_of
@@ -26,18 +26,18 @@ class Residuals(NamedTuple):
     mass: Floats
 
 
-def posed(sample: Sample, assumptions: Assumptions, deadline: Floats) -> tuple[Problem, Terms]:
+def posed(sample: Sample, assumptions: Assumptions, deadline: Deadline) -> tuple[Problem, Terms]:
     start, actions = np.zeros(sample.dimension), np.zeros(1, np.int64)
     problem = pose(sample, assumptions, start, actions, discount=1.0, deadline=deadline)
     return problem, terms_of(sample, assumptions)
 
 
-def loosely_posed(sample: Sample, deadline: Floats) -> tuple[Problem, Terms]:
+def loosely_posed(sample: Sample, deadline: Deadline) -> tuple[Problem, Terms]:
     rules = dict.fromkeys(sample.actions, Rules(LOOSE, LOOSE))
     return posed(sample, Assumptions(rules), deadline)
 
 
-def residuals(sample: Sample, code: int, deadline: Floats) -> Residuals:
+def residuals(sample: Sample, code: int, deadline: Deadline) -> Residuals:
     """A row that nothing predicts has no gap."""
     d = sample.dimension
     problem, terms = loosely_posed(sample, deadline)
@@ -50,7 +50,7 @@ def residuals(sample: Sample, code: int, deadline: Floats) -> Residuals:
     return Residuals(np.maximum(np.abs(found.gaps) - rounding, 0.0), miss, spread, mass)
 
 
-def likely_successors(sample: Sample, code: int, states: Floats, deadline: Floats) -> Floats:
+def likely_successors(sample: Sample, code: int, states: Floats, deadline: Deadline) -> Floats:
     problem, terms = loosely_posed(sample, deadline)
     steps = (one_step(problem, terms, code, state) for state in states)
     return np.array([step.centres[1] for step in steps]).reshape(-1, sample.dimension)

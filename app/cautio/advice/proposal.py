@@ -10,7 +10,7 @@ from cautio.advice.back_test import BackTest, back_test, split
 from cautio.advice.constants import proposed_rules, rounded_up
 from cautio.advice.probes import posed
 from cautio.advice.region import ProposedRegion, deviations, most_rows, proposed_region
-from cautio.compiled import Floats, seconds_left
+from cautio.compiled import Deadline, seconds_left
 from cautio.errors import ContradictionError, InvalidInputError, TimeLimitError
 from cautio.transitions.assumptions import Assumptions, Rule, Rules, Scope, Vector
 from cautio.transitions.audit import out_of_time
@@ -45,7 +45,7 @@ class Proposal:
     is_audited: bool
 
 
-def propose(whole: Sample, horizon: int, deadline: Floats) -> Proposal:
+def propose(whole: Sample, horizon: int, deadline: Deadline) -> Proposal:
     """Raises InvalidInputError if the data are too few, and TimeLimitError."""
     held = split(whole, most_rows(whole.dimension))
     training = whole.part(held.training)
@@ -84,7 +84,7 @@ def _demerit(candidate: ScaleCandidate) -> tuple[float, ...]:
     return candidate["misses"], math.inf if width is None else rounded_up(width), enclosure or 0.0
 
 
-def _region_of(sample: Sample, whole: Sample, deadline: Floats) -> ProposedRegion:
+def _region_of(sample: Sample, whole: Sample, deadline: Deadline) -> ProposedRegion:
     found, needed = (
         proposed_region(sample, deadline),
         _ROWS_FOR_EACH_DIMENSION * (whole.dimension + 1),
@@ -118,7 +118,7 @@ def _scales(sample: Sample) -> dict[str, Vector]:
 
 
 def _assumptions(
-    sample: Sample, region: ProposedRegion, deadline: Floats
+    sample: Sample, region: ProposedRegion, deadline: Deadline
 ) -> tuple[Assumptions, bool]:
     stride = math.ceil(len(sample.rows) / most_rows(sample.dimension))
     rules = proposed_rules(sample.thinned(stride) if stride > 1 else sample, region, deadline)
@@ -135,7 +135,7 @@ def _reward_range(whole: Sample) -> tuple[float, float]:
 
 
 def _passing(
-    sample: Sample, assumptions: Assumptions, deadline: Floats
+    sample: Sample, assumptions: Assumptions, deadline: Deadline
 ) -> tuple[Assumptions, bool]:
     """Raise the constants until all the data pass the audit. False if they never were seen to."""
     for _ in range(_MOST_RAISES):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from cautio.advice.probes import Residuals, likely_successors, residuals
-from cautio.compiled import Floats
+from cautio.compiled import Deadline, Floats
 from cautio.errors import TimeLimitError
 from cautio.transitions.assumptions import Region, Scope
 from cautio.transitions.sample import Sample, is_inside
@@ -45,7 +45,7 @@ def deviations(states: Floats) -> tuple[float, ...]:
     return tuple(spread or 1.0 for spread in states.std(axis=0).tolist())
 
 
-def proposed_region(whole: Sample, deadline: Floats) -> ProposedRegion:
+def proposed_region(whole: Sample, deadline: Deadline) -> ProposedRegion:
     usable = np.setdiff1d(np.arange(len(whole.rows)), whole.terminal, assume_unique=True)
     if len(usable) == 0:
         return ProposedRegion(None, [])
@@ -109,7 +109,7 @@ def _around(states: Floats, share: float) -> tuple[Floats, Floats]:
     return box, span
 
 
-def _ends(whole: Sample, sample: Sample, region: Region, deadline: Floats) -> Floats:
+def _ends(whole: Sample, sample: Sample, region: Region, deadline: Deadline) -> Floats:
     """Where the terminal rows inside the region probably led."""
     d, scale = whole.dimension, np.array(sample.scope.scale)
     rows = whole.terminal[is_inside(whole.tree.table[whole.terminal, :d], region)]

@@ -1,61 +1,70 @@
 """The HTTP application."""
 
-import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from collections.abc import Awaitable, Callable
 from functools import cache
 
 import orjson
 from fastapi import FastAPI, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from cautio.api.access import Access
 from cautio.api.datasets import dataset_routes
+from cautio.api.jobs import job_routes
+from cautio.api.observation import Observation, new_registry
 from cautio.api.openapi import openapi_document
-from cautio.api.parsing import limited_body, parse
 from cautio.api.problems import handle_errors
-from cautio.api.questions import KINDS, Call, Kind
-from cautio.services.warm_up import warm_up
-from cautio.settings import Settings
-from cautio.store.datasets import Store
+from cautio.api.service import Service, store_of
+from cautio.compiled import Deadline, is_cancelled
+from cautio.errors import AuditTimeError
+from cautio.jobs.service import continue_audit
+from cautio.questions.call import Call
+from cautio.questions.kinds import KINDS
+from cautio.questions.reading import read_question
+from cautio.store.store import Store
 
-_THREADS = 32
 
-
-def create_app(settings: Settings, store: Store) -> FastAPI:
-    pool = ThreadPoolExecutor(_THREADS, "cautio")
-
-    @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with closing(store), pool:
-            warm_up()
-            yield
-
-    app = FastAPI(title="Cautio", lifespan=lifespan, docs_url=None, redoc_url=None)
+def create_app(service: Service, owners: dict[str, str]) -> FastAPI:
+    """`owners` is by the digests of their keys. With none, the service is open to this machine."""
+    app = FastAPI(title="Cautio", docs_url=None, redoc_url=None)
     app.openapi = cache(openapi_document)  # type: ignore[method-assign]
+    registry = new_registry(service)
     handle_errors(app)
+    app.add_middleware(Access, service.store, owners, service.settings.quota_bytes)
+    app.add_middleware(Observation, registry)
 
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    for path, kind in KINDS.items():
-        app.add_route(f"/v1/{path}", _endpoint(kind, settings, store, pool), ["POST"])
-    app.include_router(dataset_routes(settings, store))
+    @app.get("/metrics")
+    async def metrics(request: Request) -> Response:
+        text = await service.look_up(request, lambda _: generate_latest(registry))
+        return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    for path in KINDS:
+        app.add_route(f"/v1/{path}", _endpoint(path, service), ["POST"])
+    app.include_router(dataset_routes(service))
+    app.include_router(job_routes(service))
     return app
 
 
-def _endpoint(
-    kind: Kind, settings: Settings, store: Store, pool: Executor
-) -> Callable[[Request], Awaitable[Response]]:
-    def answer(body: bytes, call: Call) -> bytes:
-        return orjson.dumps(kind.ask(parse(kind.request, body), call))
+def _endpoint(kind: str, service: Service) -> Callable[[Request], Awaitable[Response]]:
+    settings = service.settings
+
+    def answer(body: bytes, store: Store, switch: Deadline) -> bytes:
+        question = read_question(kind, body, settings)
+        try:
+            return orjson.dumps(KINDS[kind].ask(question, Call.now(settings, store, switch)))
+        except AuditTimeError as error:
+            if is_cancelled(switch):
+                raise
+            continue_audit(store, service.queue, settings, kind, body, error)
 
     async def endpoint(request: Request) -> Response:
-        body = b"".join(
-            [chunk async for chunk in limited_body(request, settings, "max_body_bytes")]
-        )
-        loop = asyncio.get_running_loop()
-        content = await loop.run_in_executor(pool, answer, body, Call.now(settings, store))
+        async with service.bodies.read(request) as body:
+            content = await service.questions.run(
+                request, lambda switch: answer(body, store_of(request), switch)
+            )
         return Response(content, media_type="application/json")
 
     return endpoint

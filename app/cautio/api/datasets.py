@@ -2,96 +2,112 @@
 
 import tempfile
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any, BinaryIO
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from cautio.advice.proposal import USUAL_HORIZON
-from cautio.api.parsing import limited_body, parse
-from cautio.api.questions import KINDS, Call
-from cautio.api.requests import DiagnosticsRequest, UploadOptions
+from cautio.api.gates import limited_body
+from cautio.api.service import Service, json_response, store_of
+from cautio.compiled import Deadline
 from cautio.errors import InvalidInputError
+from cautio.questions.call import Call
+from cautio.questions.kinds import KINDS
+from cautio.questions.parsing import parse
+from cautio.questions.requests import DiagnosticsRequest, UploadOptions
 from cautio.services.datasets import upload
 from cautio.settings import Settings
-from cautio.store.datasets import Store, storage_errors
+from cautio.store.database import storage_errors
+from cautio.store.datasets import Datasets
 from cautio.transitions.export import write_parquet
 from cautio.transitions.readers.plan import Options
 
 PARQUET = "application/vnd.apache.parquet"
 _HOW = "Send the file as multipart/form-data in the field `file`, as curl -F file=@log.csv does."
 
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Cursor = Annotated[int | None, Query(ge=0, lt=2**31)]
 
-def _json(content: object, status: int = 200) -> Response:
-    return Response(orjson.dumps(content), status, media_type="application/json")
 
-
-def dataset_routes(settings: Settings, store: Store) -> APIRouter:
-    router = APIRouter(prefix="/v1/datasets")
+def dataset_routes(service: Service) -> APIRouter:
+    router, settings = APIRouter(prefix="/v1/datasets"), service.settings
 
     @router.post("")
     async def create(request: Request) -> Response:
-        form = await _read_form(request, settings)
-        try:
-            file = form.get("file")
-            if not isinstance(file, UploadFile):
-                raise InvalidInputError(_HOW, field="file")
-            name, options = file.filename or "", _options(form)
-            dataset = await run_in_threadpool(upload, store, settings, file.file, name, options)
-        finally:
-            await form.close()
-        response = _json(dataset, 201)
-        response.headers["Location"] = f"/v1/datasets/{dataset['id']}"
-        return response
+        # The place is taken first, as the file fills the disk while it arrives.
+        with service.files.place():
+            form = await _read_form(request, settings)
+            try:
+                file, datasets = form.get("file"), store_of(request).datasets
+                if not isinstance(file, UploadFile):
+                    raise InvalidInputError(_HOW, field="file")
+                name, options = file.filename or "", _options(form)
+                dataset = await service.files.run_placed(
+                    request, lambda _: upload(datasets, settings, file.file, name, options)
+                )
+            finally:
+                await form.close()
+        return json_response(dataset, 201, Location=f"/v1/datasets/{dataset['id']}")
 
     @router.get("")
-    def page(
-        limit: Annotated[int, Query(ge=1, le=1000)] = 50,
-        cursor: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
-    ) -> Response:
-        found, following = store.page(cursor, limit)
-        return _json({"datasets": found, "next": following})
+    async def page(request: Request, limit: Limit = 50, cursor: Cursor = None) -> Response:
+        found, following = await service.look_up(
+            request, lambda store: store.datasets.page(cursor, limit)
+        )
+        return json_response({"datasets": found, "next": following})
 
     @router.get("/{id}")
-    def describe(id: str) -> Response:
-        return _json(store.describe(id))
+    async def describe(request: Request, id: str) -> Response:
+        return json_response(
+            await service.look_up(request, lambda store: store.datasets.describe(id))
+        )
 
     @router.delete("/{id}")
-    def remove(id: str) -> Response:
-        store.delete(id)
+    async def remove(request: Request, id: str) -> Response:
+        await service.look_up(request, lambda store: store.datasets.delete(id))
         return Response(status_code=204)
 
     @router.get("/{id}/download")
-    def download(id: str) -> Response:
-        log = store.log(id)
-        with storage_errors():
-            file = tempfile.TemporaryFile(dir=store.folder)  # noqa: SIM115
-            write_parquet(log, file)
+    async def download(request: Request, id: str) -> Response:
+        file = await service.files.run(request, lambda _: _exported(store_of(request).datasets, id))
 
         def parts() -> Iterator[bytes]:
             with file:
-                file.seek(0)
                 yield from iter(lambda: file.read(2**20), b"")
 
         headers = {"Content-Disposition": f'attachment; filename="{id[:12]}.parquet"'}
         return StreamingResponse(parts(), media_type=PARQUET, headers=headers)
 
     @router.get("/{id}/diagnostics")
-    def diagnose(
+    async def diagnose(
+        request: Request,
         id: str,
         time_limit: Annotated[float | None, Query(gt=0, allow_inf_nan=False)] = None,
         horizon: Annotated[int, Query(ge=1)] = USUAL_HORIZON,
     ) -> Response:
-        request = DiagnosticsRequest.model_construct(
+        asked = DiagnosticsRequest.model_construct(
             dataset=id, time_limit=time_limit, horizon=horizon
         )
-        return _json(KINDS["diagnostics"].ask(request, Call.now(settings, store)))
+
+        def answer(switch: Deadline) -> Any:
+            return KINDS["diagnostics"].ask(asked, Call.now(settings, store_of(request), switch))
+
+        return json_response(await service.questions.run(request, answer))
 
     return router
+
+
+def _exported(datasets: Datasets, id: str) -> BinaryIO:
+    log = datasets.log(id)
+    with storage_errors():
+        file = tempfile.TemporaryFile(dir=datasets.folder)  # noqa: SIM115
+        write_parquet(log, file)
+        file.seek(0)
+    return file
 
 
 class _WholeForm(MultiPartParser):
@@ -128,9 +144,4 @@ def _options(form: FormData) -> Options:
             values[name] = orjson.loads(text) if name in UploadOptions.model_fields else text
         except orjson.JSONDecodeError as error:
             raise InvalidInputError(f"{name} is not JSON: {error}.", field=name) from None
-    options = parse(UploadOptions, orjson.dumps(values))
-    columns = {
-        role: [names] if isinstance(names, str) else names
-        for role, names in options.columns.model_dump(exclude_none=True).items()
-    }
-    return Options(columns, options.lags, options.action_lags, options.float32)
+    return Options.of(**parse(UploadOptions, orjson.dumps(values)).model_dump(exclude_none=True))

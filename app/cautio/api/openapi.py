@@ -1,19 +1,25 @@
 """The OpenAPI document, generated from the types that the service itself uses."""
 
+import re
 from importlib.metadata import version
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from cautio.api.datasets import PARQUET
-from cautio.api.examples import example_request
-from cautio.api.problems import MEDIA_TYPE, STATUS_CODES, ProblemDocument
-from cautio.api.questions import KINDS
-from cautio.api.requests import UploadOptions
+from cautio.api.problems import MEDIA_TYPE
+from cautio.jobs.service import JobAnswer, JobPage
+from cautio.questions.examples import example_job, example_request
+from cautio.questions.kinds import KINDS, JobRequest
+from cautio.questions.problems import STATUS_CODES, ProblemDocument
+from cautio.questions.requests import UploadOptions
 from cautio.services.datasets import Dataset, DatasetPage
+from cautio.services.diagnostics import Diagnostics
+from cautio.store.jobs import Status
 
 _REFERENCE = "#/components/schemas/"
+_ACTION = {"anyOf": [{"type": "string"}, {"type": "number", "format": "double"}]}
 
 
 class _ClientSchema(GenerateJsonSchema):
@@ -37,94 +43,155 @@ class _ClientSchema(GenerateJsonSchema):
 
 def openapi_document() -> dict[str, Any]:
     types = {t for kind in KINDS.values() for t in (kind.request, kind.answer)}
-    types |= {ProblemDocument, Dataset, DatasetPage, UploadOptions}
-    references, definitions = TypeAdapter.json_schemas(
+    types |= {ProblemDocument, Dataset, DatasetPage, UploadOptions, JobRequest, JobAnswer, JobPage}
+    _, definitions = TypeAdapter.json_schemas(
         [(t, "validation", TypeAdapter(t)) for t in sorted(types, key=repr)],
         ref_template=_REFERENCE + "{model}",
         schema_generator=_ClientSchema,
     )
     schemas = definitions["$defs"]
     _map_kinds(schemas, schemas)
-    problem = {MEDIA_TYPE: {"schema": references[ProblemDocument, "validation"]}}
-    refusals = {
-        str(code): {"description": "A problem document", "content": problem}
-        for code in STATUS_CODES.values()
-    }
-    paths: dict[str, Any] = {"/health": _HEALTH}
+    schemas = _with_named_actions(schemas) | {"Action": _ACTION}
+    # Pydantic would write the certificate's fields out again, which gives clients a second type.
+    schemas["VerifyRequest"]["properties"]["certificate"] = {"$ref": _REFERENCE + "Certificate"}
+    paths = _service_paths()
     for path, kind in KINDS.items():
-        request = {
-            "schema": references[kind.request, "validation"],
-            "example": example_request(path),
-        }
-        answer = {"application/json": {"schema": references[kind.answer, "validation"]}}
-        paths[f"/v1/{path}"] = {
-            "post": {
-                "operationId": path.replace("/", "_").replace("-", "_"),
-                "summary": kind.summary,
-                "requestBody": {"required": True, "content": {"application/json": request}},
-                "responses": {"200": {"description": "The answer", "content": answer}, **refusals},
-            }
-        }
-    paths |= _dataset_paths(schemas, refusals)
+        name, body = re.sub("[/-]", "_", path), _json_body(kind.request, example_request(path))
+        paths[f"/v1/{path}"] = {"post": _operation(name, kind.summary, 200, kind.answer, **body)}
+    paths |= _dataset_paths(schemas.pop("UploadOptions")) | _job_paths()
     info = {
         "title": "Cautio",
         "version": version("cautio"),
         "description": "Certified worst-case returns from logged transitions of an unknown system.",
     }
-    return {"openapi": "3.1.0", "info": info, "paths": paths, "components": {"schemas": schemas}}
+    problem = {"description": "A problem document", "content": {MEDIA_TYPE: _of(ProblemDocument)}}
+    key = {"type": "http", "scheme": "bearer", "description": "Not needed on loopback."}
+    return {
+        "openapi": "3.1.0",
+        "info": info,
+        "security": [{"key": []}, {}],
+        "paths": paths,
+        "components": {
+            "schemas": schemas,
+            "responses": {"Problem": problem},
+            "securitySchemes": {"key": key},
+        },
+    }
 
 
-def _dataset_paths(schemas: dict[str, Any], refusals: dict[str, Any]) -> dict[str, Any]:
-    def operation(name: str, summary: str, code: int, content: Any, **more: Any) -> Any:
-        if isinstance(content, str):
-            content = {"application/json": {"schema": {"$ref": _REFERENCE + content}}}
-        answer = {"description": summary} | ({"content": content} if content else {})
-        responses = {str(code): answer, **refusals}
-        return {"operationId": name, "summary": summary, "responses": responses, **more}
+def _of(shape: type) -> dict[str, Any]:
+    return {"schema": {"$ref": _REFERENCE + shape.__name__}}
 
-    def query(name: str, **schema: Any) -> Any:
-        return {"name": name, "in": "query", "schema": schema}
 
+def _json_body(shape: type, example: Any) -> dict[str, Any]:
+    content = {"application/json": _of(shape) | {"example": example}}
+    return {"requestBody": {"required": True, "content": content}}
+
+
+def _operation(name: str, summary: str, code: int, content: Any, **more: Any) -> dict[str, Any]:
+    """`content` is the answer's type, or its media types, or None."""
+    content = {"application/json": _of(content)} if isinstance(content, type) else content
+    responses = {str(code): {"description": summary} | ({"content": content} if content else {})}
+    for refusal in sorted(set(STATUS_CODES.values())):
+        responses[str(refusal)] = {"$ref": "#/components/responses/Problem"}
+    return {"operationId": name, "summary": summary, "responses": responses, **more}
+
+
+def _query(name: str, **schema: Any) -> dict[str, Any]:
+    return {"name": name, "in": "query", "schema": schema}
+
+
+_PAGING = [
+    _query("limit", type="integer", minimum=1, maximum=1000, default=50),
+    _query("cursor", type="integer", minimum=0, maximum=2**31 - 1),
+]
+_BY_ID = {
+    "parameters": [{"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}]
+}
+
+
+def _service_paths() -> dict[str, Any]:
+    status = {"type": "object", "properties": {"status": {"type": "string", "const": "ok"}}}
+    ready, text = (
+        {"application/json": {"schema": status}},
+        {"text/plain": {"schema": {"type": "string"}}},
+    )
+    return {
+        "/health": {
+            "get": _operation(
+                "health", "Answers once the service can compute", 200, ready, security=[]
+            )
+        },
+        "/metrics": {"get": _operation("metrics", "Metrics for Prometheus", 200, text)},
+    }
+
+
+def _dataset_paths(options: dict[str, Any]) -> dict[str, Any]:
     binary = {"type": "string", "format": "binary"}
-    form = schemas.pop("UploadOptions") | {"required": ["file"]}
-    form["properties"]["file"] = binary
+    form = options | {"required": ["file"], "properties": options["properties"] | {"file": binary}}
     multipart = {"schema": form, "encoding": {"columns": {"contentType": "application/json"}}}
     body = {"required": True, "content": {"multipart/form-data": multipart}}
-    paging = [
-        query("limit", type="integer", minimum=1, maximum=1000, default=50),
-        query("cursor", type="integer", minimum=0, maximum=2**31 - 1),
+    tuning = [
+        _query("time_limit", type="number", format="double", exclusiveMinimum=0),
+        _query("horizon", type="integer", minimum=1),
     ]
-    timing = [
-        query("time_limit", type="number", format="double", exclusiveMinimum=0),
-        query("horizon", type="integer", minimum=1),
-    ]
-    by_id = {
-        "parameters": [{"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}]
-    }
     parquet = {PARQUET: {"schema": binary}}
     return {
         "/v1/datasets": {
-            "post": operation("upload_dataset", "Store a file", 201, "Dataset", requestBody=body),
-            "get": operation(
-                "list_datasets", "Newest first", 200, "DatasetPage", parameters=paging
+            "post": _operation("upload_dataset", "Store a file", 201, Dataset, requestBody=body),
+            "get": _operation(
+                "list_datasets", "Newest first", 200, DatasetPage, parameters=_PAGING
             ),
         },
         "/v1/datasets/{id}": {
-            **by_id,
-            "get": operation("describe_dataset", "How its file was read", 200, "Dataset"),
-            "delete": operation("delete_dataset", "Delete it", 204, None),
+            **_BY_ID,
+            "get": _operation("describe_dataset", "How its file was read", 200, Dataset),
+            "delete": _operation("delete_dataset", "Delete it", 204, None),
         },
         "/v1/datasets/{id}/download": {
-            **by_id,
-            "get": operation("download_dataset", "Its rows as Parquet", 200, parquet),
+            **_BY_ID,
+            "get": _operation("download_dataset", "Its rows as Parquet", 200, parquet),
         },
         "/v1/datasets/{id}/diagnostics": {
-            **by_id,
-            "get": operation(
-                "diagnose_dataset", "Its diagnostics", 200, "Diagnostics", parameters=timing
+            **_BY_ID,
+            "get": _operation(
+                "diagnose_dataset", "Its diagnostics", 200, Diagnostics, parameters=tuning
             ),
         },
     }
+
+
+def _job_paths() -> dict[str, Any]:
+    body = _json_body(JobRequest, example_job())
+    filters = [*_PAGING, _query("status", type="string", enum=list(get_args(Status)))]
+    return {
+        "/v1/jobs": {
+            "post": _operation("submit_job", "Ask any question as a job", 202, JobAnswer, **body),
+            "get": _operation("list_jobs", "Newest first", 200, JobPage, parameters=filters),
+        },
+        "/v1/jobs/{id}": {
+            **_BY_ID,
+            "get": _operation(
+                "describe_job", "Its progress, and at last its result", 200, JobAnswer
+            ),
+            "delete": _operation("delete_job", "Stop it and delete it", 204, None),
+        },
+        "/v1/jobs/{id}/cancel": {
+            **_BY_ID,
+            "post": _operation("cancel_job", "Stop it", 200, JobAnswer),
+        },
+    }
+
+
+def _with_named_actions(value: Any) -> Any:
+    """Generators would otherwise name the type after the first field that has it."""
+    if isinstance(value, list):
+        return [_with_named_actions(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("anyOf") == _ACTION["anyOf"]:
+        return {"$ref": _REFERENCE + "Action"}
+    return {key: _with_named_actions(item) for key, item in value.items()}
 
 
 def _map_kinds(value: Any, schemas: dict[str, Any]) -> None:
@@ -137,15 +204,3 @@ def _map_kinds(value: Any, schemas: dict[str, Any]) -> None:
             }
         for item in value.values():
             _map_kinds(item, schemas)
-
-
-_STATUS = {"type": "object", "properties": {"status": {"type": "string", "const": "ok"}}}
-_HEALTH = {
-    "get": {
-        "operationId": "health",
-        "summary": "Answers once the service can compute",
-        "responses": {
-            "200": {"description": "Ready", "content": {"application/json": {"schema": _STATUS}}}
-        },
-    }
-}

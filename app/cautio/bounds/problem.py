@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from cautio.compiled import Floats, Ints
+from cautio.compiled import Deadline, Floats, Ints
 from cautio.errors import UnboundedGrowthError
 from cautio.jit import inline, routine
 from cautio.transitions.assumptions import Assumptions, Rule, Rules
@@ -41,7 +41,7 @@ class Problem(NamedTuple):
     sign: float
     start: Floats
     actions: Ints
-    deadline: Floats
+    deadline: Deadline
     radius: float  # of the initial state
     known: Floats  # by action, `KnownReward.matrix`; empty unless the reward is known
     region: Floats  # (LOW, HIGH) × coordinate
@@ -54,7 +54,7 @@ def pose(
     actions: Ints,
     *,
     discount: float,
-    deadline: Floats,
+    deadline: Deadline,
 ) -> Problem:
     """`start` is in scaled units."""
     d, (scale, region) = sample.dimension, assumptions.scope
@@ -130,7 +130,7 @@ def varied(problem: Problem, actions: Ints, sign: float) -> Problem:
 
 
 @routine
-def rerouted(problem: Problem, tree: Tree, roots: Ints, deadline: Floats) -> Problem:
+def rerouted(problem: Problem, tree: Tree, roots: Ints, deadline: Deadline) -> Problem:
     """The same question of other transitions, or with another deadline."""
     _, _, constants, discount, sign, start, actions, _, radius, known, region = problem
     return Problem(

@@ -12,7 +12,15 @@ from cautio.bounds.conic.interior import minimise
 from cautio.bounds.conic.program import CONSTANT, add_square, blank_program, normalise, place
 from cautio.bounds.problem import EPS_F, L_F, Problem, constant_at, repeats_at
 from cautio.bounds.scan import Score, highest, nearness_score, scan_work
-from cautio.compiled import ROUNDOFF, Floats, Ints, copy_into, overdue, with_room
+from cautio.compiled import (
+    ROUNDOFF,
+    Deadline,
+    Floats,
+    Ints,
+    copy_into,
+    overdue,
+    with_room,
+)
 from cautio.jit import inner, routine
 from cautio.transitions.tree import squared_distance
 
@@ -89,7 +97,9 @@ def _breach(balls: Floats, point: Floats) -> float:
 
 
 @routine
-def _project(balls: Floats, room: float, target: Floats, point: Floats, deadline: Floats) -> float:
+def _project(
+    balls: Floats, room: float, target: Floats, point: Floats, deadline: Deadline
+) -> float:
     """Set `point` to the point of the balls, widened by `room`, that is nearest to `target`."""
     d, smallest = len(point), 0
     layout = np.empty((len(balls), 4), np.int64)
@@ -106,7 +116,9 @@ def _project(balls: Floats, room: float, target: Floats, point: Floats, deadline
     program.cost[d] = unit / size
     for i in range(d):
         program.cost[i] = 2.0 * (origin[i] - target[i]) / size
-    solution = minimise(program, 1e-12, 4.0, deadline[1:])
+    solution = minimise(
+        program, 1e-12, 4.0, Deadline(deadline.hard, deadline.hard, deadline.switch)
+    )
     for i in range(d):
         point[i] = origin[i] + unit * solution.z[i]
     return solution.work

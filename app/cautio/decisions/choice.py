@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
-from cautio.compiled import Floats
+from cautio.compiled import Deadline, Floats
 from cautio.decisions.ranking import Entry, Planner, Ranking
 
 Verdict = Literal["better", "worse", "cannot_tell"]
@@ -47,7 +47,7 @@ class Regret:
     uppers: Ranking
 
 
-def regret_of(planner: Planner, start: Floats, chosen: Entry, deadline: Floats) -> Regret:
+def regret_of(planner: Planner, start: Floats, chosen: Entry, deadline: Deadline) -> Regret:
     """A sequence is out once its upper bound is below the chosen one's lower bound."""
     uppers = planner.rank(start, MOST_CANDIDATES, deadline, sign=-1.0, floor=chosen.value)
     candidates = [entry for entry in uppers.entries if entry.value >= chosen.value]

@@ -14,7 +14,7 @@ from cautio.bounds.problem import (
     TIME_LIMIT,
     Problem,
 )
-from cautio.compiled import ROUNDOFF, TINY, Floats, share_of, without_grace
+from cautio.compiled import ROUNDOFF, TINY, Deadline, Floats, share_of, without_grace
 from cautio.decisions.prefixes import Pruning
 from cautio.decisions.ranking import SEARCH_WORK, Entry, Planner, Ranking
 from cautio.decisions.search import Search, search
@@ -90,7 +90,12 @@ class LipschitzPlanner(Planner):
             self._cautious = tabulate(problem, rows.tree, rows.roots, self._no_tails, CAUTIOUS)
 
     def rank(
-        self, start: Floats, top: int, deadline: Floats, sign: float = 1.0, floor: float = -math.inf
+        self,
+        start: Floats,
+        top: int,
+        deadline: Deadline,
+        sign: float = 1.0,
+        floor: float = -math.inf,
     ) -> Ranking:
         margin = self._rounding * (self._magnitude + self._sensitivity * math.hypot(*start)) + TINY
         continues = not (self._is_noisy and self.method == EXACT)

@@ -10,7 +10,7 @@ from cautio.bounds.cgrl import sensitivities
 from cautio.bounds.methods import ORDINARY_EFFORT, bound
 from cautio.bounds.problem import EXACT, Problem
 from cautio.bounds.scan import distances_to_data
-from cautio.compiled import TINY, Floats
+from cautio.compiled import TINY, Deadline, Floats
 from cautio.decisions.choice import Regret
 from cautio.decisions.ranking import Entry, Planner
 from cautio.proofs.steps import path_of
@@ -29,7 +29,7 @@ class Measurement(NamedTuple):
 
 
 def suggest(
-    planner: Planner, start: Floats, chosen: Entry, regret: Regret, count: int, deadline: Floats
+    planner: Planner, start: Floats, chosen: Entry, regret: Regret, count: int, deadline: Deadline
 ) -> list[Measurement]:
     """Pick witness states greedily, counting each pick as data for the next."""
     rivals = [rival for rival in regret.candidates if rival.actions != chosen.actions]

@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from cautio.bounds.problem import EFFORT_LIMIT, REDUCED_ACCURACY, Problem
-from cautio.compiled import Floats, seconds_left
+from cautio.compiled import Deadline, Floats, seconds_left
 from cautio.tubes.guarantee import Guarantee, guarantee, named_method
 from cautio.tubes.terms import Terms
 
@@ -50,11 +50,18 @@ class Planner(ABC):
 
     @abstractmethod
     def rank(
-        self, start: Floats, top: int, deadline: Floats, sign: float = 1.0, floor: float = -math.inf
+        self,
+        start: Floats,
+        top: int,
+        deadline: Deadline,
+        sign: float = 1.0,
+        floor: float = -math.inf,
     ) -> Ranking:
         """The `top` highest lower bounds, or with sign −1 upper bounds, that reach `floor`."""
 
-    def question(self, start: Floats, actions: list[int], sign: float, deadline: Floats) -> Problem:
+    def question(
+        self, start: Floats, actions: list[int], sign: float, deadline: Deadline
+    ) -> Problem:
         sequence = np.array(actions, np.int64)
         return self.problem._replace(sign=sign, start=start, actions=sequence, deadline=deadline)
 
@@ -62,7 +69,13 @@ class Planner(ABC):
         return guarantee(problem, self.terms, self.method)
 
     def deepen(
-        self, ranking: Ranking, start: Floats, top: int, deadline: Floats, sign: float, floor: float
+        self,
+        ranking: Ranking,
+        start: Floats,
+        top: int,
+        deadline: Deadline,
+        sign: float,
+        floor: float,
     ) -> None:
         """Spend the ordinary effort on unfinished sequences that can still make the top."""
         entries, work = ranking.entries, 0.0

@@ -22,7 +22,7 @@ from cautio.bounds.problem import (
 )
 from cautio.bounds.prove import prove
 from cautio.bounds.result import Bound
-from cautio.compiled import Floats, Ints, copy_into, expired, with_room
+from cautio.compiled import Deadline, Floats, Ints, copy_into, expired, with_room
 from cautio.decisions.prefixes import (
     DEPTH,
     Pruning,
@@ -53,8 +53,8 @@ class Search(NamedTuple):
     floor: float  # sequences below this are of no interest
     effort: Effort  # for each sequence
     work: float  # for the whole search
-    until: Floats  # a deadline for the search alone
-    seeding: Floats  # and an earlier one for its starting points
+    until: Deadline  # a deadline for the search alone
+    seeding: Deadline  # and an earlier one for its starting points
 
 
 class Found(NamedTuple):

@@ -11,7 +11,7 @@ from cautio.bounds.problem import (
     TIME_LIMIT,
     Problem,
 )
-from cautio.compiled import Floats, seconds_left, share_of
+from cautio.compiled import Deadline, Floats, seconds_left, share_of
 from cautio.decisions.beam import sweep
 from cautio.decisions.ranking import SEARCH_WORK, Entry, Planner, Ranking
 from cautio.tubes.guarantee import guarantee, no_system_fits
@@ -48,7 +48,12 @@ class TubePlanner(Planner):
         self._seeder, self._has_all_actions = seeder, has_all_actions
 
     def rank(
-        self, start: Floats, top: int, deadline: Floats, sign: float = 1.0, floor: float = -math.inf
+        self,
+        start: Floats,
+        top: int,
+        deadline: Deadline,
+        sign: float = 1.0,
+        floor: float = -math.inf,
     ) -> Ranking:
         until = share_of(deadline, 0.4)
         problem = self.question(start, self.problem.actions.tolist(), 1.0, until)
@@ -78,7 +83,7 @@ class TubePlanner(Planner):
         limits: dict[tuple[int, ...], float],
         start: Floats,
         top: int,
-        deadline: Floats,
+        deadline: Deadline,
         sign: float,
         floor: float,
     ) -> None:

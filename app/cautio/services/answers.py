@@ -144,6 +144,13 @@ class DispersionAnswer(TypedDict):
     by_action: list[ActionDispersion]
 
 
+class AuditAnswer(TypedDict):
+    """Assumptions that do not pass are an error. `rows` counts the transitions in their region."""
+
+    passed: bool
+    rows: int
+
+
 class VerifyAnswer(TypedDict):
     valid: bool
     reason: NotRequired[str]

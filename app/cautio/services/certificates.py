@@ -9,7 +9,7 @@ import numpy as np
 
 from cautio import checker
 from cautio.bounds.problem import pose
-from cautio.compiled import GRACE_SECONDS, Floats, seconds_left
+from cautio.compiled import Deadline, is_overdue
 from cautio.errors import InvalidInputError, TimeLimitError
 from cautio.proofs.format import Certificate
 from cautio.proofs.question import assumptions_in
@@ -21,12 +21,12 @@ from cautio.tubes.audit import audit
 
 
 def verify_certificate(
-    sample: Sample, within: Callable[[Scope], Sample], certificate: Any, deadline: Floats
+    sample: Sample, within: Callable[[Scope], Sample], certificate: Any, deadline: Deadline
 ) -> VerifyAnswer:
     """The exact check, and then the audit of all the data under the certificate's assumptions."""
 
     def tick() -> None:
-        if seconds_left(deadline) < -GRACE_SECONDS:
+        if is_overdue(deadline):
             raise TimeLimitError("The check did not end in time. Raise time_limit.")
 
     def has(action: Any, state: Any, reward: float, next_state: Any) -> bool:
@@ -41,7 +41,7 @@ def verify_certificate(
 
 
 def _objection(
-    whole: Sample, within: Callable[[Scope], Sample], certificate: Certificate, deadline: Floats
+    whole: Sample, within: Callable[[Scope], Sample], certificate: Certificate, deadline: Deadline
 ) -> str | None:
     """A proof cites a few rows. The others can still refute what it rests on."""
     question = certificate["question"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from cautio.advice.region import proposed_region
 from cautio.bounds.problem import CURVATURE, Problem, pose, require_finite
-from cautio.compiled import Floats
+from cautio.compiled import Deadline, Floats
 from cautio.errors import EpisodesEndError, InvalidInputError, TooLargeError
 from cautio.proofs.format import CertifiedQuestion
 from cautio.proofs.question import open_box, stated_question
@@ -29,7 +29,7 @@ class Context:
     sample: Sample  # within the assumptions' scope
     assumptions: Assumptions
     discount: float
-    deadline: Floats
+    deadline: Deadline
     settings: Settings
 
     def state(self, coordinates: list[float], field: str) -> Floats:

@@ -8,7 +8,8 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from cautio.settings import Settings
-from cautio.store.datasets import Store, storage_errors
+from cautio.store.database import storage_errors
+from cautio.store.datasets import Datasets
 from cautio.transitions.assumptions import Action
 from cautio.transitions.log import ENDS_EPISODE, NO_HISTORY, TERMINAL, TIMEOUT
 from cautio.transitions.readers.isolated import read_isolated
@@ -72,7 +73,7 @@ _LONGEST_NAME = 200
 
 
 def upload(
-    store: Store, settings: Settings, file: BinaryIO, name: str, options: Options
+    store: Datasets, settings: Settings, file: BinaryIO, name: str, options: Options
 ) -> Dataset:
     """Store a file's transitions, unless they are there already, and say how it was read."""
     limits = Limits(*(getattr(settings, f"max_{limit}") for limit in Limits._fields))

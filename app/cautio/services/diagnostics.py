@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from cautio.advice.back_test import BackTest
 from cautio.advice.constants import MARGINS, roughest
 from cautio.advice.proposal import Proposal, ScaleCandidate, propose
-from cautio.compiled import Floats, share_of
+from cautio.compiled import Deadline, share_of
 from cautio.errors import InvalidInputError, TimeLimitError
 from cautio.proofs.format import Bracket, Constants, OpenBox
 from cautio.proofs.question import open_box, stated_rules
@@ -74,7 +74,7 @@ class Diagnostics(TypedDict):
     no_proposal: NotRequired[str]
 
 
-def diagnostics(sample: Sample, horizon: int, deadline: Floats) -> Diagnostics:
+def diagnostics(sample: Sample, horizon: int, deadline: Deadline) -> Diagnostics:
     """The reward is diagnosed on all of `sample`, and the dynamics where successors are usable."""
     usable = np.delete(np.arange(len(sample.rows)), sample.terminal)
     moving = sample if sample.has_successors else sample.part(usable) if len(usable) else None

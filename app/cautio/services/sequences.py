@@ -4,16 +4,14 @@ import math
 from dataclasses import dataclass
 
 from cautio.bounds.problem import EFFORT_LIMIT, METHODS, STATUSES, TRUST_REGION, Method
-from cautio.compiled import GRACE_SECONDS, Floats, seconds_left, share_of
-from cautio.cores import map_on_cores
+from cautio.compiled import Deadline, Floats, share_of
 from cautio.decisions.choice import Regret, compare, excess, highest_other, regret_of, tie_groups
 from cautio.decisions.lipschitz_planner import LipschitzPlanner
 from cautio.decisions.measurements import suggest
 from cautio.decisions.ranking import SEARCH_WORK, Entry, Planner, Ranking
 from cautio.decisions.tube_planner import TubePlanner
-from cautio.errors import InvalidInputError, LeavesRegionError, TimeLimitError
+from cautio.errors import InvalidInputError, TimeLimitError
 from cautio.services.answers import (
-    BatchAnswer,
     BestSequenceAnswer,
     MeasurementsAnswer,
     Ranked,
@@ -47,34 +45,7 @@ def best_sequence(
     context: Context, initial_state: list[float], choosing: Choosing
 ) -> BestSequenceAnswer:
     planner = planner_for(context, [context.state(initial_state, "initial_state")], choosing)
-    return _choose(context, planner, initial_state, choosing, context.deadline)
-
-
-def best_sequences(
-    context: Context, initial_states: list[list[float]], choosing: Choosing
-) -> BatchAnswer:
-    """One answer for each initial state, computed on all cores."""
-    count, settings = len(initial_states), context.settings
-    require_at_most(count, settings, "max_batch", "initial_states", "states")
-    starts = [context.state(x, f"initial_states[{i}]") for i, x in enumerate(initial_states)]
-    planner = planner_for(context, starts, choosing)
-    ranked = count * _top(planner, choosing)
-    require_at_most(ranked, settings, "max_batch_ranking", "top", "sequences in the whole batch")
-    # The rest of the time is kept for a quick bound on any states that are left by then.
-    deadline = share_of(context.deadline, 0.9)
-
-    def answer(i: int) -> BestSequenceAnswer:
-        if seconds_left(context.deadline) < -GRACE_SECONDS:
-            raise TimeLimitError(
-                f"Only about {i} of {count} initial states were answered in time. "
-                "Raise time_limit or split the batch."
-            )
-        try:
-            return _choose(context, planner, initial_states[i], choosing, deadline)
-        except LeavesRegionError as error:
-            raise LeavesRegionError(f"initial_states[{i}]: {error.detail}", **error.facts) from None
-
-    return {"results": map_on_cores(answer, range(count))}
+    return choose(context, planner, initial_state, choosing, context.deadline)
 
 
 def next_measurements(
@@ -142,20 +113,23 @@ def _groups(context: Context, ranking: Ranking) -> list[list[Entry]]:
     return tie_groups(ranking.entries)
 
 
-def _top(planner: Planner, choosing: Choosing) -> int:
+def ranked_count(planner: Planner, choosing: Choosing) -> int:
     usual = planner.sequences if choosing.horizon <= 2 else _USUAL_TOP
     return min(choosing.top or usual, planner.sequences)
 
 
-def _choose(
+def choose(
     context: Context,
     planner: Planner,
     initial_state: list[float],
     choosing: Choosing,
-    deadline: Floats,
+    deadline: Deadline,
 ) -> BestSequenceAnswer:
     start = context.state(initial_state, "initial_state")
-    top, with_upper = _top(planner, choosing), choosing.upper or choosing.baseline is not None
+    top, with_upper = (
+        ranked_count(planner, choosing),
+        choosing.upper or choosing.baseline is not None,
+    )
     ranking = planner.rank(start, top, share_of(deadline, 0.45) if with_upper else deadline)
     groups = _groups(context, ranking)
     chosen = groups[0][0]
@@ -229,7 +203,7 @@ def _with_upper_bounds(
     planner: Planner,
     initial_state: list[float],
     choosing: Choosing,
-    deadline: Floats,
+    deadline: Deadline,
     chosen: Entry,
     answer: BestSequenceAnswer,
 ) -> BestSequenceAnswer:

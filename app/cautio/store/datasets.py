@@ -1,21 +1,19 @@
 """Data sets: immutable, known by their content, and indexed once."""
 
-import errno
-import hashlib
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Row, delete, insert, select, update
+from sqlalchemy import ColumnElement, Engine, Row, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError, SQLAlchemyError
 
-from cautio.errors import DiskFullError, NotFoundError, StorageError
+from cautio.errors import NotFoundError, OverQuotaError, StorageError
 from cautio.store.cache import Cache
-from cautio.store.database import connect, datasets
-from cautio.store.files import sweep, write_log
+from cautio.store.database import datasets, locked, require_room, storage_errors
+from cautio.store.files import written
 from cautio.transitions.assumptions import Scope
 from cautio.transitions.log import FORMAT_VERSION, Log
 from cautio.transitions.passes import Record
@@ -32,31 +30,19 @@ class Indexed:
     sample: Sample
 
 
-@contextmanager
-def storage_errors() -> Iterator[None]:
-    """Paths and connection details belong in the server's log, not in an answer."""
-    try:
-        yield
-    except (OSError, SQLAlchemyError) as error:
-        cause = getattr(error, "orig", error)
-        codes = {getattr(cause, name, None) for name in ("errno", "sqlite_errorname", "sqlstate")}
-        if codes & {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, "SQLITE_FULL", "53100"}:
-            raise DiskFullError("Nothing was stored. Delete a data set or free space.") from error
-        raise StorageError("The database or the data folder failed. Try again.") from error
+def new_cache(most_bytes: int) -> Cache[Indexed]:
+    return Cache(most_bytes, lambda entry: entry.sample.nbytes + _OVERHEAD_BYTES)
 
 
-class Store:
-    def __init__(self, folder: Path, database_url: str | None, cache_bytes: int) -> None:
-        self.folder = folder.expanduser().absolute() / "datasets"
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        sweep(self.folder)
-        self._engine = connect(database_url, self.folder.parent)
-        self._cache = Cache[Indexed](
-            cache_bytes, lambda entry: entry.sample.nbytes + _OVERHEAD_BYTES
-        )
+@dataclass(frozen=True)
+class Datasets:
+    """One owner's. Two owners of the same log share nothing, so neither can tell of the other."""
 
-    def close(self) -> None:
-        self._engine.dispose()
+    engine: Engine
+    folder: Path
+    cache: Cache[Indexed]
+    owner: str
+    quota: int | None = None
 
     @storage_errors()
     def add(self, id: str, log: Log, description: Any) -> None:
@@ -65,12 +51,17 @@ class Store:
             if (self.folder / self._row(id).file).exists():
                 return
             self.delete(id)
-        path = write_log(self.folder, log)
+        path = self.folder / f"{secrets.token_hex(16)}.log"
+        with written(path) as file:
+            log.save(file)
+        size = path.stat().st_size
         values = {"id": id, "format_version": FORMAT_VERSION, "file": path.name, "audits": {}}
+        values |= {"description": description, "owner": self.owner, "bytes": size}
         try:
-            with self._engine.begin() as connection:
-                connection.execute(insert(datasets).values(**values, description=description))
-        except SQLAlchemyError as error:
+            with locked(self.engine, self.owner) as connection:
+                require_room(connection, self.owner, size, self.quota)
+                connection.execute(insert(datasets).values(**values))
+        except (SQLAlchemyError, OverQuotaError) as error:
             # After a lost connection the row may have been committed, and then needs its file.
             if not getattr(error, "connection_invalidated", False):
                 path.unlink()
@@ -84,10 +75,12 @@ class Store:
     @storage_errors()
     def page(self, before: int | None, limit: int) -> tuple[list[Any], int | None]:
         """Descriptions, newest first, and where the next page starts."""
-        query = select(datasets.c.position, datasets.c.description)
+        query = select(datasets.c.position, datasets.c.description).where(
+            datasets.c.owner == self.owner
+        )
         if before is not None:
             query = query.where(datasets.c.position < before)
-        with self._engine.connect() as connection:
+        with self.engine.connect() as connection:
             rows = connection.execute(
                 query.order_by(datasets.c.position.desc()).limit(limit + 1)
             ).all()
@@ -97,10 +90,10 @@ class Store:
     @storage_errors()
     def delete(self, id: str) -> None:
         name = self._row(id).file
-        with self._engine.begin() as connection:
+        with self.engine.begin() as connection:
             connection.execute(delete(datasets).where(datasets.c.file == name))
         (self.folder / name).unlink(missing_ok=True)
-        self._cache.drop(id)
+        self.cache.drop(self._key(id))
 
     @storage_errors()
     def log(self, id: str) -> Log:
@@ -117,11 +110,11 @@ class Store:
             sample.may_terminate |= bool(roles & {"terminal", "not_terminal"})
             return Indexed(self.folder / row.file, sample)
 
-        found = self._cache.get(id, load)
+        found = self.cache.get(self._key(id), load)
         if not found.path.exists():
             # Another server has deleted it.
-            self._cache.drop(id)
-            found = self._cache.get(id, load)
+            self.cache.drop(self._key(id))
+            found = self.cache.get(self._key(id), load)
         return found.sample
 
     def within(self, id: str, scope: Scope) -> Sample:
@@ -129,12 +122,12 @@ class Store:
         whole = self.sample(id)
         if not any(scope):
             return whole
-        name = hashlib.sha256(repr(scope).encode()).hexdigest()
+        name = scope.name
 
         def load() -> Indexed:
             return Indexed(self.folder, self._with_audits(id, name, whole.within(scope)))
 
-        return self._cache.get(f"{id}/{name}", load).sample
+        return self.cache.get(self._key(id) + name, load).sample
 
     def _with_audits(self, id: str, scope: str, sample: Sample) -> Sample:
         # Losing the record costs only another audit, so it must not cost the answer.
@@ -147,19 +140,23 @@ class Store:
             records = stored()
             record = records.pop(scope, {}) | record
             audits = dict([*records.items(), (scope, record)][-_SCOPES_REMEMBERED:])
-            with suppress(SQLAlchemyError), self._engine.begin() as connection:
-                connection.execute(
-                    update(datasets).where(datasets.c.id == id).values(audits=audits)
-                )
+            with suppress(SQLAlchemyError), self.engine.begin() as connection:
+                connection.execute(update(datasets).where(*self._is(id)).values(audits=audits))
 
         sample.passes.load, sample.passes.save = lambda: stored().get(scope, {}), save
         return sample
 
+    def _key(self, id: str) -> str:
+        return f"{self.owner!r}{id!r}"
+
+    def _is(self, id: str) -> tuple[ColumnElement[bool], ...]:
+        return datasets.c.id == id, datasets.c.owner == self.owner
+
     def _row(self, id: str) -> Row[Any]:
         row = None
         if re.fullmatch(r"[0-9a-f]{64}", id):
-            with self._engine.connect() as connection:
-                row = connection.execute(select(datasets).where(datasets.c.id == id)).first()
+            with self.engine.connect() as connection:
+                row = connection.execute(select(datasets).where(*self._is(id))).first()
         if row is None:
             raise NotFoundError(
                 "No data set has this id. GET /v1/datasets lists them.", field="dataset"

@@ -1,35 +1,38 @@
-"""Logs in the data folder, which is never left with half of one."""
+"""Files in the data folder, which is never left with half of one."""
 
 import fcntl
 import os
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-
-from cautio.transitions.log import Log
+from typing import BinaryIO
 
 _PARTIAL = ".partial"
 
 
-def write_log(folder: Path, log: Log) -> Path:
-    """Write under a new name. The file is whole and on disk before it has that name."""
-    path = folder / f"{secrets.token_hex(16)}.log"
-    partial = path.with_suffix(_PARTIAL)
+@contextmanager
+def written(path: Path) -> Iterator[BinaryIO]:
+    """The file is whole and on disk before it has this name."""
+    partial = path.with_name(secrets.token_hex(16) + _PARTIAL)
     try:
         with partial.open("xb") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
-            log.save(file)
+            yield file
             file.flush()
             os.fsync(file.fileno())
             partial.rename(path)
     finally:
         partial.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def sync(folder: Path) -> None:
     directory = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(directory)
     finally:
         os.close(directory)
-    return path
 
 
 def sweep(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """What the user declares about the system. docs/assumptions.md says what each part means."""
 
+import hashlib
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -73,6 +74,11 @@ class Scope(NamedTuple):
 
     scale: Vector | None = None
     region: Region | None = None
+
+    @property
+    def name(self) -> str:
+        """Under which its audits are stored."""
+        return hashlib.sha256(repr(self).encode()).hexdigest() if any(self) else ""
 
 
 @dataclass(frozen=True)

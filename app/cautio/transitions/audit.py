@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from decimal import ROUND_CEILING, Context
 from typing import Any, NamedTuple
 
-from cautio.compiled import Floats, seconds_left
+from cautio.compiled import Deadline, is_overdue
 from cautio.cores import map_on_cores
-from cautio.errors import ContradictionError, TimeLimitError
+from cautio.errors import AuditTimeError, ContradictionError
 from cautio.transitions.assumptions import Assumptions, Rule
 from cautio.transitions.fits import Fits, fit_nodes, no_fits
 from cautio.transitions.pairs import PairTest, WorstPair, loosen
@@ -43,7 +43,7 @@ def pair_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
 
 
 def audit_pairs(
-    sample: Sample, assumptions: Assumptions, checks: list[Check], deadline: Floats
+    sample: Sample, assumptions: Assumptions, checks: list[Check], deadline: Deadline
 ) -> None:
     """Raise ContradictionError unless every pair of transitions passes these checks."""
     groups: dict[tuple[str, Rule], list[int]] = {}
@@ -65,10 +65,10 @@ def refuse(found: list[dict[str, Any]], advice: Callable[[dict[str, Any]], str])
         raise ContradictionError(" ".join(map(advice, found)), **found[0], contradictions=found)
 
 
-def out_of_time() -> TimeLimitError:
-    return TimeLimitError(
+def out_of_time() -> AuditTimeError:
+    return AuditTimeError(
         "The audit of the data against the constants did not end in time, and no bound is "
-        "given without it. Raise time_limit or send fewer transitions."
+        "given without it."
     )
 
 
@@ -76,7 +76,7 @@ def worst_pairs(
     sample: Sample,
     output: Output,
     rule: Rule,
-    deadline: Floats,
+    deadline: Deadline,
     *,
     by_constant: bool,
     codes: Sequence[int] | None = None,
@@ -86,7 +86,7 @@ def worst_pairs(
     test = PairTest(output.first, output.stop, float(rule.lipschitz), *slacks)
 
     def worst_pair(code: int) -> WorstPair:
-        is_late = seconds_left(deadline[1:]) <= 0
+        is_late = is_overdue(deadline)
         fits = no_fits(sample.tree) if is_late else _fits(sample, code, output)
         root = sample.roots[code]
         return loosen(sample.tree, root, fits, test, by_constant, _BLOCK_ROWS, deadline)
@@ -105,7 +105,7 @@ def _fits(sample: Sample, code: int, output: Output) -> Fits:
 
 
 def _contradiction(
-    sample: Sample, codes: list[int], name: str, rule: Rule, deadline: Floats
+    sample: Sample, codes: list[int], name: str, rule: Rule, deadline: Deadline
 ) -> dict[str, Any] | None:
     output = sample.output(name)
     pairs = worst_pairs(sample, output, rule, deadline, by_constant=True, codes=codes)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import TypedDict
 
-from cautio.compiled import Floats, seconds_left, share_of, without_grace
+from cautio.compiled import Deadline, seconds_left, share_of, without_grace
 from cautio.transitions.assumptions import Action, Rule
 from cautio.transitions.audit import least_constant, rounded_up, worst_pairs
 from cautio.transitions.sample import Output, Sample
@@ -66,7 +66,7 @@ class _Slopes(NamedTuple):
         return None if None in constants else max(c for c in constants if c is not None)
 
 
-def diagnose(sample: Sample, name: str, deadline: Floats) -> OutputDiagnostics:
+def diagnose(sample: Sample, name: str, deadline: Deadline) -> OutputDiagnostics:
     output, count = sample.output(name), len(sample.rows)
     whole = _slopes(sample, output, 0.0, share_of(deadline, 0.6))
     sized, shuffled = [(count, whole)], np.random.default_rng(0).permutation(count)
@@ -105,7 +105,7 @@ def diagnose(sample: Sample, name: str, deadline: Floats) -> OutputDiagnostics:
     }
 
 
-def _slopes(sample: Sample, output: Output, tolerance: float, deadline: Floats) -> _Slopes:
+def _slopes(sample: Sample, output: Output, tolerance: float, deadline: Deadline) -> _Slopes:
     pairs = worst_pairs(
         sample, output, Rule(0.0, tolerance), without_grace(deadline), by_constant=True
     )

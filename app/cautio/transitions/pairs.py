@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.compiled import Floats, overdue
+from cautio.compiled import Deadline, Floats, overdue
 from cautio.jit import inline, inner, kernel
 from cautio.transitions.fits import Fits
 from cautio.transitions.sieve import Sieve, has_doubts, load, new_sieve
@@ -47,7 +47,7 @@ def loosen(
     test: PairTest,
     by_constant: bool,
     block_rows: int,
-    deadline: Floats,
+    deadline: Deadline,
 ) -> WorstPair:
     """Raise the test's constant, or else its slack, just until all pairs below `root` pass."""
     nodes = tree.nodes

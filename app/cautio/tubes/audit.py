@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cautio.bounds.problem import Problem
-from cautio.compiled import ROUNDOFF, Floats, seconds_left
+from cautio.compiled import ROUNDOFF, Floats, is_overdue
 from cautio.cores import map_on_cores
 from cautio.errors import ContradictionError
 from cautio.transitions.assumptions import Assumptions, Rules
@@ -116,7 +116,7 @@ def _stay_inside(problem: Problem, terms: Terms, code: int, states: Floats) -> N
     room = problem.region + np.outer([1, -1], terms.limits[code, :d, NOISE])
 
     def stays(state: Floats) -> bool:
-        if seconds_left(problem.deadline[1:]) <= 0:
+        if is_overdue(problem.deadline):
             raise out_of_time()
         step = one_step(problem, terms, code, state)
         centre, widths = step.centres[1], step.sizes[1, :d]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cautio.bounds.problem import CONTRADICTION, Problem
-from cautio.compiled import Ints, seconds_left
+from cautio.compiled import Ints, is_overdue
 from cautio.cores import map_on_cores
 from cautio.errors import ContradictionError
 from cautio.transitions.assumptions import Assumptions
@@ -167,7 +167,7 @@ def refuting_row(sample: Sample, problem: Problem, terms: Terms, code: int) -> i
     """A row around which no value and derivative fit all the transitions at once."""
     rows = rows_of(sample, code)
     for row in rows[:: math.ceil(len(rows) / _THOROUGH_STATES)].tolist():
-        if seconds_left(problem.deadline[1:]) <= 0:
+        if is_overdue(problem.deadline):
             raise out_of_time()
         state = sample.tree.table[row, : sample.dimension].copy()
         if one_step(problem, terms, code, state).status == CONTRADICTION:

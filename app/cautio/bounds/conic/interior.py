@@ -33,7 +33,7 @@ from cautio.bounds.conic.program import (
     Program,
     Solution,
 )
-from cautio.compiled import Floats, copy_into, expired
+from cautio.compiled import Deadline, Floats, copy_into, expired
 from cautio.jit import inner, routine
 
 _MOST_ITERATIONS = 80
@@ -54,7 +54,7 @@ class _Iterate(NamedTuple):
 
 
 @routine
-def minimise(program: Program, tolerance: float, cutoff: float, deadline: Floats) -> Solution:
+def minimise(program: Program, tolerance: float, cutoff: float, deadline: Deadline) -> Solution:
     """Solve to `tolerance`, or until the minimum is known to pass `cutoff`.
 
     Short of that it returns the iterate with the best dual value. An infeasible program passes

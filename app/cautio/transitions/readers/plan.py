@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from cautio.transitions.readers.names import (
@@ -31,6 +31,18 @@ class Options:
     lags: int = 0
     action_lags: int = 0
     was_float32: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        columns: Mapping[str, str | list[str]],
+        lags: int = 0,
+        action_lags: int = 0,
+        float32: bool = False,
+    ) -> "Options":
+        """From the fields of an upload."""
+        listed = {role: [x] if isinstance(x, str) else x for role, x in columns.items()}
+        return cls(listed, lags, action_lags, float32)
 
     def names(self, role: str, name: str) -> bool:
         """Whether this is a column of the role."""

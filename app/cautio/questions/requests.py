@@ -10,11 +10,12 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from cautio.advice.proposal import USUAL_HORIZON
-from cautio.api.assumptions import Assumed
-from cautio.api.fields import STRICT, Action, Actions, Count, Number, Request, Size, State
 from cautio.bounds.methods import Solver
 from cautio.bounds.problem import Method
 from cautio.proofs.format import Certificate
+from cautio.questions.assumptions import Assumed
+from cautio.questions.fields import STRICT, Action, Actions, Count, Number, Request, Size, State
+from cautio.questions.inline import InlineRows
 from cautio.services.sensitivity import USUAL_FACTORS, Varied
 from cautio.transitions.sample import LARGEST_NUMBER
 
@@ -43,6 +44,17 @@ class DataRequest(Request):
     time_limit: Annotated[float, Field(gt=0, le=LARGEST_NUMBER)] | None = None
     """In seconds. When it is reached, the answer is the best one proved so far."""
 
+    _inline: InlineRows | None = None
+
+    @property
+    def inline(self) -> InlineRows | None:
+        """Once the request is read, this stands in for `transitions`."""
+        return self._inline
+
+    @inline.setter
+    def inline(self, rows: InlineRows) -> None:
+        self._inline = rows
+
 
 class VerifyRequest(DataRequest):
     certificate: SkipValidation[Certificate]
@@ -51,6 +63,10 @@ class VerifyRequest(DataRequest):
 
 class Question(Assumed, DataRequest):
     discount: Annotated[float, Field(ge=0, le=1)] = 1.0
+
+
+class AuditRequest(Question):
+    """Only test the assumptions against the data."""
 
 
 class SequenceQuestion(Question):

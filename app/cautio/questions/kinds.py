@@ -3,98 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import orjson
 
-from cautio.api import requests
-from cautio.api.assumptions import assumptions_of, scope_of
-from cautio.api.fields import Request
 from cautio.bounds.problem import Method
-from cautio.compiled import Floats, deadline_in
-from cautio.errors import InvalidInputError
+from cautio.questions import requests
+from cautio.questions.call import Call
+from cautio.questions.fields import Request
 from cautio.services import answers
+from cautio.services.batches import Batch
 from cautio.services.bounds import bound_sequence, compare_sequences, full_effort
 from cautio.services.certificates import verify_certificate
-from cautio.services.context import Context, require_at_most
+from cautio.services.context import require_at_most
 from cautio.services.coverage import sample_dispersion
 from cautio.services.diagnostics import Diagnostics, diagnostics
 from cautio.services.sensitivity import Decision, SensitivityAnswer, sensitivity
-from cautio.services.sequences import Choosing, best_sequence, best_sequences, next_measurements
-from cautio.settings import Settings
-from cautio.store.datasets import Store
-from cautio.transitions.assumptions import Scope
-from cautio.transitions.sample import Sample
-
-
-@dataclass(frozen=True)
-class Call:
-    """One request's surroundings. Its time counts from `started`, a deadline of zero length."""
-
-    settings: Settings
-    store: Store
-    started: Floats
-
-    @classmethod
-    def now(cls, settings: Settings, store: Store) -> "Call":
-        return cls(settings, store, deadline_in(0.0))
-
-    def deadline(self, request: requests.DataRequest) -> Floats:
-        require_at_most(
-            request.time_limit or 0, self.settings, "max_time_limit", "time_limit", "seconds"
-        )
-        return self.started + (request.time_limit or self.settings.default_time_limit)
-
-    def sample(self, request: requests.DataRequest) -> Sample:
-        rows = request.transitions
-        if request.dataset is not None and rows is None:
-            if request.precision is not None:
-                raise InvalidInputError(
-                    "A data set's precision is set when it is uploaded.", field="precision"
-                )
-            return self.store.sample(request.dataset)
-        if request.dataset is not None or rows is None:
-            raise InvalidInputError("Give either transitions or dataset.", field="transitions")
-        d = len(rows[0]["state"])
-        require_at_most(d, self.settings, "max_dimensions", "transitions[0].state", "coordinates")
-        numbers: list[float] = []
-        for position, row in enumerate(rows):
-            if len(row["state"]) != d or len(row["next_state"]) != d:
-                raise _ragged(position, row, d)
-            numbers += row["state"]
-            numbers += row["next_state"]
-            numbers.append(row["reward"])
-        actions = [row["action"] for row in rows]
-        distinct = len(set(actions))
-        require_at_most(distinct, self.settings, "max_actions", "transitions", "distinct actions")
-        bits = int(request.precision.removeprefix("float")) if request.precision else None
-        terminal = np.array([row.get("terminal", False) for row in rows])
-        return Sample.from_rows(np.array(numbers).reshape(len(rows), -1), actions, bits, terminal)
-
-    def within(self, request: requests.DataRequest, whole: Sample, scope: Scope) -> Sample:
-        return (
-            self.store.within(request.dataset, scope)
-            if request.dataset and any(scope)
-            else whole.within(scope)
-        )
-
-    def context(self, request: requests.Question) -> Context:
-        deadline, whole = self.deadline(request), self.sample(request)
-        sample = self.within(request, whole, scope_of(request, whole.dimension))
-        assumptions = assumptions_of(request, sample)
-        return Context(sample, assumptions, request.discount, deadline, self.settings)
-
-
-def _ragged(position: int, row: requests.Transition, d: int) -> InvalidInputError:
-    name, length = "state", len(row["state"])
-    if length == d:
-        name, length = "next_state", len(row["next_state"])
-    field = f"transitions[{position}].{name}"
-    return InvalidInputError(
-        f"{field} has {length} coordinates, but transitions[0].state has {d}.",
-        field=field,
-        row=position,
-    )
+from cautio.services.sequences import Choosing, best_sequence, next_measurements
 
 
 def _bound(
@@ -117,9 +43,21 @@ def _best_sequence(request: requests.BestSequenceRequest, call: Call) -> Any:
     return best_sequence(call.context(request), request.initial_state, choosing)
 
 
-def _batch(request: requests.BatchRequest, call: Call) -> Any:
+def batch_of(request: requests.BatchRequest, call: Call) -> Batch:
     choosing = _choosing(request, top=request.top, certificates=request.certificates)
-    return best_sequences(call.context(request), request.initial_states, choosing)
+    return Batch(call.context(request), request.initial_states, choosing)
+
+
+def _batch(request: requests.BatchRequest, call: Call) -> Any:
+    batch = batch_of(request, call)
+    results = batch.answer(range(len(batch.starts)), batch.context.deadline)
+    return {"results": [*map(orjson.Fragment, results)]}
+
+
+def _audit(request: requests.AuditRequest, call: Call) -> answers.AuditAnswer:
+    context = call.context(request)
+    context.open_problem(np.zeros(context.sample.dimension), 1)
+    return {"passed": True, "rows": len(context.sample.rows)}
 
 
 def _choosing(request: requests.RankingQuestion, **options: Any) -> Choosing:
@@ -149,9 +87,12 @@ def _diagnostics(request: requests.DiagnosticsRequest, call: Call) -> Any:
 
 
 def _verify(request: requests.VerifyRequest, call: Call) -> Any:
-    whole = call.sample(request)
-    within = partial(call.within, request, whole)
-    return verify_certificate(whole, within, request.certificate, call.deadline(request))
+    return verify_certificate(
+        call.sample(request),
+        partial(call.sample, request),
+        request.certificate,
+        call.deadline(request),
+    )
 
 
 def _sensitivity(request: requests.SensitivityRequest, call: Call) -> Any:
@@ -164,9 +105,11 @@ def _sensitivity(request: requests.SensitivityRequest, call: Call) -> Any:
 @dataclass(frozen=True)
 class Kind:
     summary: str
-    request: type[Request]
+    request: type[requests.DataRequest]
     answer: type
     ask: Callable[[Any, Call], Any]
+    # Whether more time buys a better answer, so that a job has a best one so far.
+    is_anytime: Callable[[requests.DataRequest], bool] = lambda request: False
 
 
 # By the path after /v1/.
@@ -200,6 +143,7 @@ KINDS = {
         requests.ExactRequest,
         answers.BoundAnswer,
         _exact,
+        lambda request: True,
     ),
     "bounds/curvature": Kind(
         "The second-order bound: local affine models, with their errors carried along",
@@ -212,6 +156,7 @@ KINDS = {
         requests.BestSequenceRequest,
         answers.BestSequenceAnswer,
         _best_sequence,
+        lambda request: request.time_limit is not None,
     ),
     "best-sequence/batch": Kind(
         "The best sequence from each of many initial states",
@@ -249,6 +194,12 @@ KINDS = {
         Diagnostics,
         _diagnostics,
     ),
+    "audit": Kind(
+        "Test assumptions against the data, as every question does first",
+        requests.AuditRequest,
+        answers.AuditAnswer,
+        _audit,
+    ),
     "certificates/verify": Kind(
         "Check a certificate exactly, against the data",
         requests.VerifyRequest,
@@ -256,3 +207,10 @@ KINDS = {
         _verify,
     ),
 }
+
+
+class JobRequest(Request):
+    kind: Literal[tuple(KINDS)]  # type: ignore[valid-type]
+    """The question's path after /v1/."""
+    request: dict[str, Any]
+    """What that path takes."""

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from cautio.api.fields import Action, Number, Request, Size, State
 from cautio.errors import InvalidInputError, UnknownActionError
 from cautio.proofs.question import region_of
+from cautio.questions.fields import Action, Number, Request, Size, State
 from cautio.services.context import require_length
 from cautio.transitions import assumptions as core
 from cautio.transitions.sample import LARGEST_NUMBER, Sample

@@ -2,23 +2,19 @@
 
 import re
 from collections import Counter
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from starlette.requests import ClientDisconnect, Request
 
-from cautio.api.assumptions import Assumed
 from cautio.errors import InvalidInputError
-from cautio.services.context import require_at_most
-from cautio.settings import Settings
+from cautio.questions.assumptions import Assumed
 from cautio.transitions.sample import LARGEST_NUMBER
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_PIECE_BYTES = 2**20
 _ASSUMPTION_KEY = re.compile(
     rb'"(%s)"\s*:'
     % "|".join([*Assumed.model_fields, "discount", "dynamics", "coordinates"]).encode()
@@ -27,28 +23,9 @@ _MOST_ERRORS = 10
 _LONGEST_NAME = 64
 
 
-async def limited_body(
-    request: Request, settings: Settings, limit: str
-) -> AsyncGenerator[bytes, None]:
-    """The body in large pieces. FastAPI's own limit would not answer with a problem document."""
-    require_at_most(int(request.headers.get("content-length", 0)), settings, limit, "body", "bytes")
-    piece, size = bytearray(), 0
-    try:
-        async for chunk in request.stream():
-            size += len(chunk)
-            require_at_most(size, settings, limit, "body", "bytes or more")
-            piece += chunk
-            if len(piece) >= _PIECE_BYTES:
-                yield bytes(piece)
-                piece.clear()
-    except ClientDisconnect:
-        raise InvalidInputError("The connection closed before the body ended.") from None
-    yield bytes(piece)
-
-
 def parse(model: type[Model], body: bytes) -> Model:
     try:
-        return _without_repeats(model.model_validate_json(body.decode("utf-8-sig")), body)
+        return model.model_validate_json(body.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InvalidInputError(
             f"The body is not UTF-8 at byte {error.start}. Save the JSON as UTF-8."
@@ -72,16 +49,15 @@ def parse(model: type[Model], body: bytes) -> Model:
     )
 
 
-def _without_repeats(request: Model, body: bytes) -> Model:
+def require_no_repeats(request: BaseModel, body: bytes) -> None:
     """Of two equal keys the parser keeps the last, which would ignore an assumption."""
     if not isinstance(request, Assumed):
-        return request
+        return
     given = Counter(_keys(request))
     written = Counter(_ASSUMPTION_KEY.findall(body))
     for name, count in written.items():
         if count > given[name.decode()]:
             raise InvalidInputError(f"{name.decode()} is given twice.", field=name.decode())
-    return request
 
 
 def _keys(model: BaseModel) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cautio.api.questions import KINDS
+from cautio.questions.kinds import KINDS
 
 _TRANSITIONS = [
     {"state": [0.0], "action": "rest", "reward": 0.0, "next_state": [0.0]},
@@ -44,6 +44,10 @@ _CERTIFICATE = {
         "rewards": [{"ball": 0, "transition": 0}, {"ball": 1, "transition": 1}],
     },
 }
+
+
+def example_job() -> dict[str, Any]:
+    return {"kind": "bounds/exact", "request": example_request("bounds/exact")}
 
 
 def example_request(path: str) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Questions as durable jobs, on DBOS."""

@@ -1,0 +1,49 @@
+"""What one question is asked in: a request or a job, and its owner's store."""
+
+from dataclasses import dataclass
+
+from cautio.compiled import Deadline, deadline_in, postponed
+from cautio.questions.assumptions import assumptions_of, scope_of
+from cautio.questions.requests import DataRequest, Question
+from cautio.services.context import Context, require_at_most
+from cautio.settings import Settings
+from cautio.store.store import Store
+from cautio.transitions.assumptions import Scope
+from cautio.transitions.sample import Sample
+
+# With fewer inline rows, an audit costs less than looking for a job that has made it.
+_WORTH_LOOKING_UP = 2000
+
+
+@dataclass(frozen=True)
+class Call:
+    """Its time counts from `started`, a deadline of zero length that can also cancel it."""
+
+    settings: Settings
+    store: Store
+    started: Deadline
+
+    @classmethod
+    def now(cls, settings: Settings, store: Store, following: Deadline | None = None) -> "Call":
+        return cls(settings, store, deadline_in(0.0, following))
+
+    def deadline(self, request: DataRequest) -> Deadline:
+        limit = request.time_limit
+        require_at_most(limit or 0, self.settings, "max_time_limit", "time_limit", "seconds")
+        return postponed(self.started, limit or self.settings.default_time_limit)
+
+    def sample(self, request: DataRequest, scope: Scope | None = None) -> Sample:
+        rows, scope = request.inline, scope or Scope()
+        if rows is None:
+            return self.store.datasets.within(str(request.dataset), scope)
+        sample = rows.within(scope)
+        if len(rows.table) >= _WORTH_LOOKING_UP:
+            sample.passes.load = lambda: self.store.jobs.passes(rows.digest, scope.name)
+        return sample
+
+    def context(self, request: Question) -> Context:
+        deadline, sample = self.deadline(request), self.sample(request)
+        if any(scope := scope_of(request, sample.dimension)):
+            sample = self.sample(request, scope)
+        assumptions = assumptions_of(request, sample)
+        return Context(sample, assumptions, request.discount, deadline, self.settings)

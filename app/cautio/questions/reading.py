@@ -1,0 +1,122 @@
+"""Read a body into a question. A large one is read in another process.
+
+Parsing holds the GIL and, for a malformed body, takes thirty times its size in memory. Here that
+would stall every other request.
+"""
+
+import json
+import multiprocessing
+import os
+import signal
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from threading import Lock, Thread
+from typing import Any, NamedTuple, TypeVar
+
+from cautio.errors import BusyError, InvalidInputError
+from cautio.questions.inline import InlineRows
+from cautio.questions.kinds import KINDS, JobRequest
+from cautio.questions.parsing import parse, require_no_repeats
+from cautio.questions.requests import AuditRequest, DataRequest, Question
+from cautio.settings import Settings
+
+Result = TypeVar("Result")
+
+_LARGE_BYTES = 2 * 2**20
+
+
+class Submission(NamedTuple):
+    """A job as it is stored, and its request as read."""
+
+    kind: str
+    body: bytes
+    request: DataRequest
+
+
+def read_question(kind: str, body: bytes, settings: Settings) -> DataRequest:
+    return _READER.run(len(body), _question, kind, body, settings)
+
+
+def read_job(body: bytes, settings: Settings) -> Submission:
+    return _READER.run(len(body), _job, body, settings)
+
+
+def read_audit(kind: str, body: bytes, settings: Settings) -> Submission:
+    """The job that carries on this question's audit. Questions that assume the same share one."""
+    return _READER.run(len(body), _audit, kind, body, settings)
+
+
+def _question(kind: str, body: bytes, settings: Settings) -> DataRequest:
+    request = parse(KINDS[kind].request, body)
+    require_no_repeats(request, body)
+    if (request.dataset is None) == (request.transitions is None):
+        raise InvalidInputError("Give either transitions or dataset.", field="transitions")
+    if request.transitions:
+        request.inline = InlineRows.of(request.transitions, request.precision, settings)
+        request.transitions = None
+    elif request.precision:
+        raise InvalidInputError(
+            "A data set's precision is set when it is uploaded.", field="precision"
+        )
+    return request
+
+
+def _job(body: bytes, settings: Settings) -> Submission:
+    job = parse(JobRequest, body)
+    inner = _encoded(job.request)
+    request = _question(job.kind, inner, settings)
+    require_no_repeats(request, body)
+    return Submission(job.kind, inner, request)
+
+
+def _audit(kind: str, body: bytes, settings: Settings) -> Submission:
+    fields = parse(
+        JobRequest, b'{"kind": "audit", "request": %s}' % body.decode("utf-8-sig").encode()
+    ).request
+    fields.pop("time_limit", None)
+    if issubclass(KINDS[kind].request, Question):
+        kind, wanted = "audit", AuditRequest.model_fields.keys() - {"discount"}
+        fields = {name: fields[name] for name in sorted(fields.keys() & wanted)}
+    inner = _encoded(fields)
+    return Submission(kind, inner, _question(kind, inner, settings))
+
+
+def _encoded(fields: dict[str, Any]) -> bytes:
+    """The standard library writes whole numbers of any size, and NaN for the parser to name."""
+    return json.dumps(fields, separators=(",", ":")).encode()
+
+
+def _end_with_parent() -> None:
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(0)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    Thread(target=watch, daemon=True).start()
+
+
+class _Reader:
+    """One process, started at the first large body."""
+
+    def __init__(self) -> None:
+        self._pool: ProcessPoolExecutor | None = None
+        self._lock = Lock()
+
+    def run(self, size: int, function: Callable[..., Result], *arguments: Any) -> Result:
+        if size < _LARGE_BYTES:
+            return function(*arguments)
+        with self._lock:
+            context = multiprocessing.get_context("spawn")
+            pool = self._pool = self._pool or ProcessPoolExecutor(1, context, _end_with_parent)
+        try:
+            return pool.submit(function, *arguments).result()
+        except (BrokenProcessPool, MemoryError):
+            with self._lock:
+                self._pool = None if self._pool is pool else self._pool
+            pool.shutdown(wait=False)
+            raise BusyError("The server ran out of memory while reading the body.") from None
+
+
+_READER = _Reader()

@@ -1,0 +1,190 @@
+"""Jobs: a row for each, and a folder with its request and its answer."""
+
+import re
+import secrets
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+from sqlalchemy import ColumnElement, Engine, Row, case, delete, func, insert, select, update
+
+from cautio.errors import NotFoundError, TooManyJobsError
+from cautio.store.database import jobs, locked, now, require_room, storage_errors
+from cautio.store.files import sync, written
+from cautio.transitions.passes import Record
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+UNFINISHED = ("queued", "running")
+# A job's files. These names are part of the stored format.
+REQUEST, ANSWER, PASSES = "request.json", "answer.json", "passes.json"
+
+Job = Row[Any]
+
+
+def part_name(part: int) -> str:
+    """A part holds some of a batch's results, with commas between them."""
+    return f"part-{part}.json"
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """The jobs of one owner or, for a worker, of all."""
+
+    engine: Engine
+    folder: Path
+    owner: str | None = None
+    quota: int | None = None
+
+    @storage_errors()
+    def add(self, kind: str, request: bytes, most: int, **audit: str) -> Job:
+        """With the `fingerprint` of an audit that is under way, that job is returned instead."""
+        id, owner = secrets.token_hex(16), str(self.owner)
+        (self.folder / id).mkdir()
+        try:
+            with written(self.folder / id / REQUEST) as file:
+                file.write(request)
+            sync(self.folder)
+            with locked(self.engine, owner) as connection:
+                active = connection.execute(self._select(jobs.c.status.in_(UNFINISHED))).all()
+                twins = [job for job in active if job.fingerprint == audit.get("fingerprint", "")]
+                if not twins:
+                    _require_fewer(len(active), most)
+                    require_room(connection, owner, len(request), self.quota)
+                    row = {
+                        "id": id,
+                        "owner": owner,
+                        "kind": kind,
+                        "bytes": len(request),
+                        "quota": self.quota,
+                        **audit,
+                    }
+                    fresh = {"status": "queued", "progress": 0.0, "parts": 0, "attempts": 0}
+                    added = insert(jobs).values(**row, **fresh, created=now(self.engine))
+                    return connection.execute(added.returning(jobs)).one()
+        except Exception as error:
+            # After a lost connection the row may have been committed, and then needs its files.
+            if not getattr(error, "connection_invalidated", False):
+                shutil.rmtree(self.folder / id, ignore_errors=True)
+            raise
+        shutil.rmtree(self.folder / id)
+        return twins[0]
+
+    def get(self, id: str) -> Job:
+        found = self.where(jobs.c.id == id) if re.fullmatch(r"[0-9a-f]{32}", id) else []
+        if not found:
+            raise NotFoundError(
+                "No job has this id. GET /v1/jobs lists them; finished ones expire.", field="id"
+            )
+        return found[0]
+
+    def page(
+        self, before: int | None, limit: int, status: Status | None
+    ) -> tuple[list[Job], int | None]:
+        """Newest first, and where the next page starts."""
+        conditions = [jobs.c.position < before] if before is not None else []
+        rows = self.where(
+            *conditions, *([jobs.c.status == status] if status else []), limit=limit + 1
+        )
+        return rows[:limit], rows[limit - 1].position if len(rows) > limit else None
+
+    def unfinished(self, ids: list[str] | None = None) -> list[Job]:
+        return self.where(
+            jobs.c.status.in_(UNFINISHED), *([] if ids is None else [jobs.c.id.in_(ids)])
+        )
+
+    def audits(self, **equal: str) -> list[Job]:
+        """The latest few with this `fingerprint` or `subject`."""
+        return self.where(*(jobs.c[name] == value for name, value in equal.items()), limit=8)
+
+    def passes(self, subject: str, scope: str) -> Record:
+        """The audits that jobs have made of these inline rows."""
+        found: Record = {}
+        for job in self.audits(subject=subject):
+            with suppress(OSError):
+                found |= orjson.loads(self.path(job.id, PASSES).read_bytes()).get(scope, {})
+        return found
+
+    def expired(self, seconds: float) -> list[Job]:
+        return self.where(jobs.c.finished < now(self.engine) - seconds, limit=1000)
+
+    @storage_errors()
+    def where(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Job]:
+        with self.engine.connect() as connection:
+            return list(connection.execute(self._select(*conditions).limit(limit)))
+
+    def _select(self, *conditions: ColumnElement[bool]) -> Any:
+        owned = [] if self.owner is None else [jobs.c.owner == self.owner]
+        return select(jobs).where(*owned, *conditions).order_by(jobs.c.position.desc())
+
+    @storage_errors()
+    def counts(self) -> dict[str, int]:
+        with self.engine.connect() as connection:
+            counted = connection.execute(
+                select(jobs.c.status, func.count()).group_by(jobs.c.status)
+            )
+            return {status: count for status, count in counted}  # noqa: C416
+
+    @storage_errors()
+    def change(self, id: str, *conditions: ColumnElement[bool], **values: Any) -> bool:
+        """A finished job never changes. Returns whether this one did."""
+        unfinished = update(jobs).where(jobs.c.id == id, jobs.c.status.in_(UNFINISHED), *conditions)
+        with self.engine.begin() as connection:
+            return bool(connection.execute(unfinished.values(**values)).rowcount)
+
+    def start(self, id: str, stage: str) -> bool:
+        started = func.coalesce(jobs.c.started, now(self.engine))
+        return self.change(id, status="running", stage=stage, started=started)
+
+    def advance(self, id: str, progress: float, **values: Any) -> None:
+        """Progress never falls, whatever the order in which workers report."""
+        higher = case((jobs.c.progress > progress, jobs.c.progress), else_=progress)
+        self.change(id, progress=higher, **values)
+
+    def set_parts(self, id: str, parts: int) -> None:
+        """The first to decide is right."""
+        self.change(id, jobs.c.parts == 0, parts=parts)
+
+    def retry(self, job: Job) -> bool:
+        """True for just one of the workers that try at once."""
+        return self.change(job.id, jobs.c.attempts == job.attempts, attempts=job.attempts + 1)
+
+    def finish(self, id: str, status: Status, error: Any = None) -> None:
+        done = {"progress": 1.0} if status == "succeeded" else {"error": error}
+        self.change(id, status=status, stage=None, finished=now(self.engine), **done)
+
+    def path(self, id: str, name: str) -> Path:
+        return self.folder / id / name
+
+    @storage_errors()
+    def keep(self, job: Job, name: str, content: bytes) -> None:
+        """Write one of a job's files. A second run of the same work changes nothing."""
+        with suppress(FileNotFoundError), locked(self.engine, job.owner) as connection:
+            if not self.path(job.id, name).exists():
+                require_room(connection, job.owner, len(content), self.quota)
+                sized = update(jobs).where(jobs.c.id == job.id)
+                connection.execute(sized.values(bytes=jobs.c.bytes + len(content)))
+                with written(self.path(job.id, name)) as file:
+                    file.write(content)
+
+    def missing_parts(self, job: Job) -> list[int]:
+        with storage_errors():
+            names = {path.name for path in (self.folder / job.id).iterdir()}
+        return [part for part in range(job.parts) if part_name(part) not in names]
+
+    @storage_errors()
+    def delete(self, job: Job) -> None:
+        with locked(self.engine, job.owner) as connection:
+            connection.execute(delete(jobs).where(jobs.c.id == job.id))
+        shutil.rmtree(self.folder / job.id, ignore_errors=True)
+
+
+def _require_fewer(unfinished: int, most: int) -> None:
+    if unfinished >= most:
+        raise TooManyJobsError(
+            f"{unfinished} of your jobs are unfinished, and this server allows {most} "
+            "(CAUTIO_MAX_JOBS). Wait for one, or cancel it.",
+            limit=most,
+        )

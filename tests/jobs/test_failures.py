@@ -1,0 +1,115 @@
+"""Kill things. Nothing that was acknowledged may be lost, and no result may change."""
+
+import shutil
+import signal
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.helpers import ROOT, ask
+from tests.processes import Deployment, Postgres, eventually
+from tests.workloads import batch, ended, endless, job_when, submit
+
+BATCH = batch(7000)
+CSV = (ROOT / "examples/dosing.csv").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def undisturbed():
+    return ask("best-sequence/batch", BATCH, time_limit=600)
+
+
+def under_way(server, path, least=0.1):
+    job = job_when(server, path, lambda job: job.get("progress", 0) >= least)
+    assert job["status"] == "running"
+    return job["progress"]
+
+
+def test_a_server_killed_in_mid_upload_and_mid_job_loses_nothing(
+    tmp_path, database_url, undisturbed
+):
+    with Deployment(tmp_path, database_url=database_url, worker_timeout=2) as deployment:
+        server = deployment.serve()
+        dataset = server.post("/v1/datasets", files={"file": CSV}).json()
+        with socket.create_connection(("127.0.0.1", server.base_url.port)) as upload:
+            upload.sendall(
+                b"POST /v1/datasets HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: 90000000\r\n"
+                b"Content-Type: multipart/form-data; boundary=b\r\n\r\n--b\r\nContent-Disposition: "
+                b'form-data; name="file"; filename="log"\r\n\r\n' + CSV * 3000
+            )
+            path = submit(server, "best-sequence/batch", BATCH)
+            progress = under_way(server, path)
+            done = {part: part.stat().st_ino for part in tmp_path.glob("data/jobs/*/part-*")}
+            last = submit(server, "diagnostics", {"dataset": dataset["id"]})
+            server.process.kill()
+        server = deployment.serve()
+        assert server.get(path).json()["progress"] >= progress
+        assert ended(server, path)["result"] == undisturbed
+        assert ended(server, last)["status"] == "succeeded"
+        assert done == {part: part.stat().st_ino for part in done} != {}
+        assert server.get("/v1/datasets").json()["datasets"] == [dataset]
+        assert len(list(tmp_path.glob("data/datasets/*"))) == 1
+
+
+def test_replicas_and_workers_outlive_a_lost_worker_and_a_database_crash(tmp_path, undisturbed):
+    with (
+        Postgres() as postgres,
+        Deployment(tmp_path, database_url=postgres.new_database(), worker_timeout=2) as deployment,
+    ):
+        one, two = (deployment.serve(run_jobs=False) for _ in range(2))
+        lost = deployment.work()
+        path = submit(one, "best-sequence/batch", BATCH)
+        under_way(two, path)
+        lost.kill()
+        survivor = deployment.work()
+        under_way(two, path, two.get(path).json()["progress"] + 0.01)
+        postgres.crash()
+        refused = one.get(path)
+        assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
+        assert one.get("/health").is_success
+        postgres.start()
+        assert ended(two, path)["result"] == undisturbed
+        assert "Taking over" in survivor.log.read_text()
+
+        # Any replica can cancel what a worker is running.
+        running = submit(one, "bounds/exact", endless())
+        job_when(one, running, lambda job: job["best"])
+        tasks = survivor.log.read_text().count('"event":"task"')
+        two.post(f"{running}/cancel")
+        eventually(lambda: survivor.log.read_text().count('"event":"task"') > tasks, 20)
+        survivor.terminate()
+        assert survivor.wait(30) == 0
+
+
+def test_a_stopped_server_answers_its_requests_and_resumes_its_jobs(tmp_path, undisturbed):
+    # So long a timeout that only a clean handover can finish the job.
+    with (
+        Deployment(tmp_path, worker_timeout=1000, shutdown_grace=1) as deployment,
+        ThreadPoolExecutor() as pool,
+    ):
+        server = deployment.serve()
+        path = submit(server, "best-sequence/batch", BATCH)
+        asking = pool.submit(server.post, "/v1/bounds/exact", json=endless())
+        under_way(server, path)
+        server.process.send_signal(signal.SIGTERM)
+        assert (asking.result().status_code, asking.result().json()["type"]) == (
+            503,
+            "urn:cautio:busy",
+        )
+        assert server.process.wait(30) == 0
+        assert '"level":"error"' not in server.process.log.read_text()
+        assert ended(deployment.serve(), path)["result"] == undisturbed
+
+
+def test_jobs_that_were_stored_in_format_1_are_read_and_finished(tmp_path):
+    shutil.copytree(ROOT / "tests/data/jobs_1", tmp_path / "data")
+    with Deployment(tmp_path, job_retention=1e10) as deployment:
+        server = deployment.serve()
+        queued, parted, whole = (
+            ended(server, f"/v1/jobs/{job['id']}") for job in server.get("/v1/jobs").json()["jobs"]
+        )
+    assert (
+        queued["result"]["lower_bound"] == pytest.approx(whole["result"]["lower_bound"]) == 0.3125
+    )
+    assert [result["actions"][0] for result in parted["result"]["results"]] == ["dose", "rest"]
