@@ -115,7 +115,10 @@ def crowds(server):
         return ask
 
     row("64 clients for a minute", crowd(server, 64, 60, same))
-    slow, broken = json.dumps(endless(1)), b'{"transitions": [' + b"[]," * 11_000_000 + b"0]}"
+    slow, broken = (
+        json.dumps(endless(1)),
+        b'{"transitions": [' + b"[0,0,0,0,0,0,0]," * 2_000_000 + b"0]}",
+    )
     row(
         "200 clients with one-second questions",
         crowd(server, 200, 10, status("/v1/bounds/exact", slow)),

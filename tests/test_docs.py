@@ -19,5 +19,5 @@ def test_the_documented_certificate_and_question_work(server):
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/running.md").read_text(encoding="utf-8")
+    page = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("docs/*.md"))
     assert [name for name in Settings.model_fields if f"`CAUTIO_{name.upper()}`" not in page] == []

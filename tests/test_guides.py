@@ -13,6 +13,7 @@ from tests.helpers import ROOT
     ("page", "language", "command"),
     [
         ("guide-gymnasium.md", "python", [sys.executable, "-c"]),
+        ("clients.md", "python", [sys.executable, "-c"]),
         ("guide-series.md", "sh", ["bash", "-euo", "pipefail", "-c"]),
     ],
 )

@@ -1,4 +1,4 @@
-"""Settings, read from CAUTIO_* environment variables. docs/running.md lists them."""
+"""Settings, read from CAUTIO_* environment variables. docs/running.md leads to them all."""
 
 from pathlib import Path
 from typing import Literal

@@ -75,6 +75,7 @@ def test_bodies_are_held_within_a_budget_and_a_stalled_one_is_dropped(tight):
         assert stalled.recv(100).startswith(b"HTTP/1.1 408")
     assert tight.post("/v1/bounds", content=padded).json() == ask("bounds", SMALL)
     assert tight.post("/v1/bounds", content=padded.replace(b"0.25", b"true")).status_code == 422
+    assert tight.post("/v1/bounds", content=b"[]," * 400_000).status_code == 413
     assert gauge(tight, "buffered_bytes") == 0
 
 

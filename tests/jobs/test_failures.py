@@ -59,6 +59,7 @@ def test_replicas_and_workers_outlive_a_lost_worker_and_a_database_crash(tmp_pat
     ):
         one, two = (deployment.serve(run_jobs=False) for _ in range(2))
         lost = deployment.work()
+        running = submit(one, "bounds/exact", endless())
         path = submit(one, "best-sequence/batch", BATCH)
         under_way(two, path)
         lost.kill()
@@ -73,11 +74,9 @@ def test_replicas_and_workers_outlive_a_lost_worker_and_a_database_crash(tmp_pat
         assert "Taking over" in survivor.log.read_text()
 
         # Any replica can cancel what a worker is running.
-        running = submit(one, "bounds/exact", endless())
-        job_when(one, running, lambda job: job["best"])
-        tasks = survivor.log.read_text().count('"event":"task"')
-        two.post(f"{running}/cancel")
-        eventually(lambda: survivor.log.read_text().count('"event":"task"') > tasks, 20)
+        assert one.get(running).json()["status"] == "running"
+        task = '"event":"task","job":"' + two.post(f"{running}/cancel").json()["id"]
+        eventually(lambda: task in survivor.log.read_text(), 20)
         survivor.terminate()
         assert survivor.wait(30) == 0
 

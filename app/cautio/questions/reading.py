@@ -14,7 +14,7 @@ from concurrent.futures.process import BrokenProcessPool
 from threading import Lock, Thread
 from typing import Any, NamedTuple, TypeVar
 
-from cautio.errors import BusyError, InvalidInputError
+from cautio.errors import BusyError, InvalidInputError, TooLargeError
 from cautio.questions.inline import InlineRows
 from cautio.questions.kinds import KINDS, JobRequest
 from cautio.questions.parsing import parse, require_no_repeats
@@ -47,7 +47,19 @@ def read_audit(kind: str, body: bytes, settings: Settings) -> Submission:
     return _READER.run(len(body), _audit, kind, body, settings)
 
 
+def _require_plausible(body: bytes, settings: Settings) -> None:
+    """Each list or object costs the parser hundreds of bytes. No real question has this many."""
+    most = settings.max_body_bytes // 16 + settings.max_batch
+    if len(body) > most and body.count(b"[") + body.count(b"{") > most:
+        raise TooLargeError(
+            f"The body has more than {most} lists and objects. Upload the data as a file.",
+            field="body",
+            limit=most,
+        )
+
+
 def _question(kind: str, body: bytes, settings: Settings) -> DataRequest:
+    _require_plausible(body, settings)
     request = parse(KINDS[kind].request, body)
     require_no_repeats(request, body)
     if (request.dataset is None) == (request.transitions is None):
@@ -63,6 +75,7 @@ def _question(kind: str, body: bytes, settings: Settings) -> DataRequest:
 
 
 def _job(body: bytes, settings: Settings) -> Submission:
+    _require_plausible(body, settings)
     job = parse(JobRequest, body)
     inner = _encoded(job.request)
     request = _question(job.kind, inner, settings)
