@@ -144,4 +144,4 @@ def _options(form: FormData) -> Options:
             values[name] = orjson.loads(text) if name in UploadOptions.model_fields else text
         except orjson.JSONDecodeError as error:
             raise InvalidInputError(f"{name} is not JSON: {error}.", field=name) from None
-    return Options.of(**parse(UploadOptions, orjson.dumps(values)).model_dump(exclude_none=True))
+    return Options.of(**parse(UploadOptions, values).model_dump(exclude_none=True))

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, from_json
 
 from cautio.errors import InvalidInputError
 from cautio.questions.assumptions import Assumed
@@ -19,17 +19,50 @@ _ASSUMPTION_KEY = re.compile(
     rb'"(%s)"\s*:'
     % "|".join([*Assumed.model_fields, "discount", "dynamics", "coordinates"]).encode()
 )
-_MOST_ERRORS = 10
+_MOST_ERRORS, _MOST_FIELDS = 10, 1000
+# Pydantic names Python's types.
+_IN_JSON = {
+    "float_type": "Input should be a number, without quotes",
+    "list_type": "Input should be a valid array",
+    "dict_type": "Input should be an object",
+    "model_type": "Input should be an object",
+}
 _LONGEST_NAME = 64
 
 
-def parse(model: type[Model], body: bytes) -> Model:
+def load(body: bytes) -> Any:
+    """Validating these values takes half the memory of validating the text."""
     try:
-        return model.model_validate_json(body.decode("utf-8-sig"))
+        return from_json(body.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InvalidInputError(
             f"The body is not UTF-8 at byte {error.start}. Save the JSON as UTF-8."
         ) from None
+    except ValueError as error:
+        errors = [{"field": "body", "message": f"Invalid JSON: {error}"}]
+        raise InvalidInputError(
+            f"body: Invalid JSON: {error}.", field="body", errors=errors
+        ) from None
+
+
+def _require_few_fields(value: Any, depth: int) -> None:
+    """Pydantic would make an error of each of a million unknown fields."""
+    if isinstance(value, dict) and depth > 0:
+        if len(value) > _MOST_FIELDS:
+            raise InvalidInputError(f"An object in the body has {len(value)} fields.", field="body")
+        for name, part in value.items():
+            if isinstance(part, dict) or name == "by_action":
+                for item in part if isinstance(part, list) else [part]:
+                    _require_few_fields(item, depth - 1)
+            elif name == "transitions" and isinstance(part, list):
+                rows = (row for row in part if isinstance(row, dict) and len(row) > _MOST_FIELDS)
+                _require_few_fields(next(rows, None), 1)
+
+
+def parse(model: type[Model], value: Any) -> Model:
+    _require_few_fields(value, 3)
+    try:
+        return model.model_validate(value)
     except ValidationError as error:
         details = error.errors(include_url=False, include_input=False)
     # A misspelt field explains a missing one, so it comes first.
@@ -96,6 +129,6 @@ def _message(model: type[BaseModel], detail: ErrorDetails) -> str:
         return f"Numbers must be within ±{LARGEST_NUMBER}; change the units"
     if kind == "greater_than_equal" and 0 < detail["ctx"]["ge"] < 1:
         return f"Input should be at least {detail['ctx']['ge']}"
-    if kind == "float_type":
-        return "Input should be a number, without quotes"
+    if kind in _IN_JSON:
+        return _IN_JSON[kind]
     return detail["msg"].removeprefix("Value error, ").replace(" after validation", "")

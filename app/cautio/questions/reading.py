@@ -1,6 +1,6 @@
 """Read a body into a question. A large one is read in another process.
 
-Parsing holds the GIL and, for a malformed body, takes thirty times its size in memory. Here that
+Parsing holds the GIL and takes up to thirty times its size in memory. Here that
 would stall every other request.
 """
 
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 from cautio.errors import BusyError, InvalidInputError, TooLargeError
 from cautio.questions.inline import InlineRows
 from cautio.questions.kinds import KINDS, JobRequest
-from cautio.questions.parsing import parse, require_no_repeats
+from cautio.questions.parsing import load, parse, require_no_repeats
 from cautio.questions.requests import AuditRequest, DataRequest, Question
 from cautio.settings import Settings
 
@@ -47,8 +47,8 @@ def read_audit(kind: str, body: bytes, settings: Settings) -> Submission:
     return _READER.run(len(body), _audit, kind, body, settings)
 
 
-def _require_plausible(body: bytes, settings: Settings) -> None:
-    """Each list or object costs the parser hundreds of bytes. No real question has this many."""
+def _loaded(body: bytes, settings: Settings) -> Any:
+    # Each list or object takes a hundred bytes, and no real question has this many.
     most = settings.max_body_bytes // 16 + settings.max_batch
     if len(body) > most and body.count(b"[") + body.count(b"{") > most:
         raise TooLargeError(
@@ -56,11 +56,11 @@ def _require_plausible(body: bytes, settings: Settings) -> None:
             field="body",
             limit=most,
         )
+    return load(body)
 
 
-def _question(kind: str, body: bytes, settings: Settings) -> DataRequest:
-    _require_plausible(body, settings)
-    request = parse(KINDS[kind].request, body)
+def _request(kind: str, fields: Any, body: bytes, settings: Settings) -> DataRequest:
+    request = parse(KINDS[kind].request, fields)
     require_no_repeats(request, body)
     if (request.dataset is None) == (request.transitions is None):
         raise InvalidInputError("Give either transitions or dataset.", field="transitions")
@@ -74,29 +74,27 @@ def _question(kind: str, body: bytes, settings: Settings) -> DataRequest:
     return request
 
 
+def _question(kind: str, body: bytes, settings: Settings) -> DataRequest:
+    return _request(kind, _loaded(body, settings), body, settings)
+
+
 def _job(body: bytes, settings: Settings) -> Submission:
-    _require_plausible(body, settings)
-    job = parse(JobRequest, body)
-    inner = _encoded(job.request)
-    request = _question(job.kind, inner, settings)
-    require_no_repeats(request, body)
-    return Submission(job.kind, inner, request)
+    job = parse(JobRequest, _loaded(body, settings))
+    request = _request(job.kind, job.request, body, settings)
+    return Submission(job.kind, _encoded(job.request), request)
 
 
 def _audit(kind: str, body: bytes, settings: Settings) -> Submission:
-    fields = parse(
-        JobRequest, b'{"kind": "audit", "request": %s}' % body.decode("utf-8-sig").encode()
-    ).request
+    fields = load(body)
     fields.pop("time_limit", None)
     if issubclass(KINDS[kind].request, Question):
         kind, wanted = "audit", AuditRequest.model_fields.keys() - {"discount"}
         fields = {name: fields[name] for name in sorted(fields.keys() & wanted)}
-    inner = _encoded(fields)
-    return Submission(kind, inner, _question(kind, inner, settings))
+    return Submission(kind, _encoded(fields), _request(kind, fields, b"", settings))
 
 
 def _encoded(fields: dict[str, Any]) -> bytes:
-    """The standard library writes whole numbers of any size, and NaN for the parser to name."""
+    """Unlike orjson, this keeps whatever a malformed certificate holds: huge numbers, or NaN."""
     return json.dumps(fields, separators=(",", ":")).encode()
 
 

@@ -46,7 +46,8 @@ class Batch:
                 raise LeavesRegionError(
                     f"initial_states[{i}]: {error.detail}", **error.facts
                 ) from None
-            encoded = orjson.dumps(answer)
+            # orjson's own buffer is kilobytes longer than its text.
+            encoded = bytes(memoryview(orjson.dumps(answer)))
             size += len(encoded)
             require_at_most(size, context.settings, "max_answer_bytes", "results", "bytes or more")
             return encoded
