@@ -1,15 +1,14 @@
 """Each limit at its default value, just under and just over, in a server whose memory is capped."""
 
-import resource
 import time
 from pathlib import Path
 
 from benchmarks.harness import duration
 from cautio.settings import Settings
 from tests.helpers import running_server
-from tests.limits import LIMITS
+from tests.limits import LIMITS, cap_memory
 
-COLUMNS = ["Limit", "Cap", "At the limit", "Peak memory", "Just over"]
+COLUMNS = ["Limit", "Cap, above rest", "At the limit", "Peak memory", "Just over"]
 UPLOADS = {"max_rows": 4, "max_upload_bytes": 6, "max_unpacked_bytes": 16}
 
 
@@ -21,10 +20,10 @@ def tried(send, server):
 
 def run():
     for setting, (request_of, step) in LIMITS.items():
-        most, gigabytes = getattr(Settings(), setting), UPLOADS.get(setting, 2)
+        most, gigabytes = getattr(Settings(), setting), UPLOADS.get(setting, 1)
         with running_server() as server:
             server.timeout = 600
-            resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (gigabytes * 2**30,) * 2)
+            cap_memory(server, gigabytes)
             under, over = (tried(request_of(size), server) for size in (most, most + step))
             status = Path(f"/proc/{server.process.pid}/status").read_text()
         peak = int(status.split("VmHWM:")[1].split()[0]) / 2**20

@@ -4,6 +4,7 @@ import json
 import tempfile
 
 import numpy as np
+import psutil
 
 from cautio.questions.examples import example_request
 
@@ -113,3 +114,9 @@ LIMITS = {
     "max_upload_bytes": (_file, 1),
     "max_unpacked_bytes": (lambda n: _arrays(n // (8 * 201), 100, np.savez_compressed), 8 * 201),
 }
+
+
+def cap_memory(server, gibibytes):
+    """Let the server take this much more than it has reserved at rest."""
+    process = psutil.Process(server.process.pid)
+    process.rlimit(psutil.RLIMIT_DATA, (process.memory_info().data + gibibytes * 2**30,) * 2)

@@ -1,6 +1,12 @@
 import ast
+import gc
 
-from tests.helpers import ROOT
+from numba.core.runtime import _nrt_python, rtsys
+
+from cautio.questions.examples import example_request
+from cautio.questions.kinds import KINDS
+from tests.helpers import ROOT, ask
+from tests.worlds import World
 
 DECORATORS = {"kernel", "routine", "inner", "inline"}
 CLOSURES = (ast.ListComp, ast.GeneratorExp, ast.Lambda, ast.FunctionDef)
@@ -22,3 +28,25 @@ def test_no_compiled_function_mixes_a_comprehension_with_other_statements():
         and any(isinstance(node, CLOSURES) for line in function.body for node in ast.walk(line))
     ]
     assert mixed == []
+
+
+def test_no_question_leaks_compiled_memory():
+    def ask_everything():
+        for seed in range(12):
+            world = World(seed, rows=40)
+            request = world.request() | {"initial_state": world.start(0.5)[1], "upper": True}
+            for method in (None, "cgrl", "exact"):
+                ask("best-sequence", request, horizon=3, method=method)
+        for path in KINDS:
+            ask(path, example_request(path))
+        gc.collect()
+        counts = rtsys.get_allocation_stats()
+        return counts.alloc - counts.free, counts.alloc
+
+    _nrt_python.memsys_enable_stats()
+    try:
+        (held, made), (held_later, made_later) = ask_everything(), ask_everything()
+    finally:
+        _nrt_python.memsys_disable_stats()
+    assert made_later > made + 10_000
+    assert held_later == held

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -201,8 +202,7 @@ class Client:
             return {"dataset": source}
         if isinstance(source, Sequence):
             return {"transitions": source}
-        is_stored = isinstance(source, Mapping) and "coordinates" in source and "id" in source
-        return {"dataset": (source if is_stored else self.upload(source))["id"]}
+        return {"dataset": (source if _is_stored(source) else self.upload(source))["id"]}
 
 
 class Job:
@@ -242,6 +242,8 @@ def check(certificate: Certificate, data: Data = None, **options: Any) -> checke
 
     With `data`, and the `options` that it was uploaded with, the cited rows must be among its own.
     """
+    if _is_stored(data):
+        raise TypeError("Give the log itself. Client.verify checks against a stored data set.")
     if data is None:
         return checker.verify(certificate)
     from cautio.transitions.readers.local import lookup_in
@@ -250,13 +252,23 @@ def check(certificate: Certificate, data: Data = None, **options: Any) -> checke
         return checker.verify(certificate, lookup_in(file, **options))
 
 
+def _is_stored(source: Source) -> bool:
+    return isinstance(source, Mapping) and "coordinates" in source and "id" in source
+
+
 def _segment(stored: Mapping[str, Any] | str) -> str:
     return quote(stored if isinstance(stored, str) else stored["id"], safe="").replace(".", "%2E")
 
 
 def _encoded(value: Any) -> bytes:
-    """Arrays go by their exact values. orjson's own way would shorten a float32."""
-    return orjson.dumps(value, default=lambda array: array.tolist())
+    """Not by orjson, which would shorten a float32, and turn NaN into null and so into no limit."""
+    return json.dumps(value, default=_as_list, separators=(",", ":")).encode()
+
+
+def _as_list(array: Any) -> Any:
+    if not hasattr(array, "__array__"):
+        raise TypeError(f"A {type(array).__name__} cannot be sent: use numbers, lists or arrays.")
+    return array.__array__().tolist()
 
 
 def _as_file(data: Data) -> BinaryIO:
@@ -264,7 +276,8 @@ def _as_file(data: Data) -> BinaryIO:
         return Path(data).open("rb")
     file = io.BytesIO()
     if hasattr(data, "to_parquet"):
-        data.to_parquet(file, index=False)
+        # The index may be what tells episodes apart.
+        data.to_parquet(file)
     elif hasattr(data, "write_parquet"):
         data.write_parquet(file)
     elif isinstance(data, Mapping):

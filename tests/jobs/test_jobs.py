@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+from cautio.jobs.tasks import best_of
 from cautio.questions.examples import example_request
 from cautio.questions.kinds import KINDS
 from tests.helpers import ask, running_server
@@ -128,3 +129,18 @@ def test_finished_jobs_expire_with_their_files(tmp_path):
         eventually(
             lambda: server.get(path).status_code == 404 and not list(tmp_path.glob("jobs/*"))
         )
+
+
+def test_a_search_whose_own_bound_was_cut_short_claims_no_limit():
+    search = {"lower_bound": -8.0, "actions": [0], "search": {"gap": 0.0}, "gap": None}
+    assert best_of(search | {"status": "time_limit"})["limit"] is None
+    assert best_of(search | {"status": "time_limit", "gap": 3.0})["limit"] == pytest.approx(-5)
+    assert best_of(search | {"status": "solved"})["limit"] == pytest.approx(-8)
+
+
+def test_a_cancelled_batch_gives_its_storage_back(tmp_path):
+    with running_server(data_dir=tmp_path) as server:
+        path = submit(server, "best-sequence/batch", batch(20_000))
+        eventually(lambda: list(tmp_path.glob("jobs/*/part-*")))
+        server.post(f"{path}/cancel")
+        eventually(lambda: not list(tmp_path.glob("jobs/*/part-*")))

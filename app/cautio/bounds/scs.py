@@ -14,12 +14,14 @@ from cautio.bounds.problem import Problem
 from cautio.bounds.relaxation import MOST_ROUNDS, Goal, begin_round, end_round
 from cautio.bounds.result import Bound
 from cautio.bounds.working_set import first_rules
-from cautio.compiled import seconds_left
+from cautio.compiled import Deadline, seconds_left
 
 # Beyond this distance, in units of a box, √S is linear to within the solver's accuracy.
 _FAR = 1e5
 # Horizon × (dimension + 2)². CVXPY cannot be interrupted while it builds a program.
 LARGEST_FOR_SCS = 20_000
+# Iterations times the size of the program: about a third of a second.
+_STRETCH_WORK = 20_000_000
 
 # The certificate, not the solver, decides how accurate a solution is.
 warnings.filterwarnings("ignore", "Solution may be inaccurate")
@@ -52,7 +54,7 @@ def compile_rounds(problem: Problem, known: Bound) -> None:
 def _solve(
     problem: Problem,
     known: Bound,
-    minimise: Callable[[Program, float, float, int], Solution],
+    minimise: Callable[[Program, float, Deadline, int], Solution],
     patience: Patience,
 ) -> Bound | None:
     chain, box = known.chain, known.tree.box
@@ -61,21 +63,19 @@ def _solve(
     goal, rules = Goal(chain.tolerance, math.inf, False), first_rules(problem, chain)
     for _ in range(patience.rounds):
         posed = begin_round(problem, box, rules, goal)
-        solution = minimise(
-            posed.program, posed.tolerance, seconds_left(problem.deadline), patience.iterations
-        )
+        solution = minimise(posed.program, posed.tolerance, problem.deadline, patience.iterations)
         relaxed, rules = end_round(problem, box, posed, solution, goal, 0.0)
         if len(rules) == 0 or seconds_left(problem.deadline) <= 0:
             break
     return lagrangian(problem, chain, box, relaxed)
 
 
-def _no_solution(program: Program, *_: float) -> Solution:
+def _no_solution(program: Program, *_: object) -> Solution:
     count = len(program.layout)
     return Solution(np.zeros(len(program.cost)), np.zeros(count), np.zeros(count), 0.0)
 
 
-def _minimise(program: Program, tolerance: float, seconds: float, iterations: int) -> Solution:
+def _minimise(program: Program, tolerance: float, deadline: Deadline, iterations: int) -> Solution:
     # Importing CVXPY takes a second, and most processes never need it.
     from cvxpy import Minimize, SolverError, Variable
     from cvxpy import Problem as Model
@@ -107,10 +107,21 @@ def _minimise(program: Program, tolerance: float, seconds: float, iterations: in
         values, vectors = np.linalg.eigh(hessian / 2)
         root = (vectors * np.sqrt(np.maximum(values, 0.0))).T
         objective += sum_squares(root @ z[block * (d + 2) : block * (d + 2) + d])
+    model = Model(Minimize(objective), [rules, *cones])
+    # SCS cannot be interrupted, so it runs in short stretches that each start from the last.
+    stretch = min(max(_STRETCH_WORK // len(program.numbers), 100), iterations)
     try:
-        Model(Minimize(objective), [rules, *cones]).solve(
-            solver="SCS", eps=tolerance, max_iters=iterations, time_limit_secs=max(seconds, 1e-3)
-        )
+        for _ in range(iterations // stretch):
+            seconds = max(seconds_left(deadline), 1e-3)
+            model.solve(
+                solver="SCS",
+                eps=tolerance,
+                max_iters=stretch,
+                time_limit_secs=seconds,
+                warm_start=True,
+            )
+            if model.solver_stats.num_iters != stretch or seconds_left(deadline) <= 0:
+                break
     except SolverError:
         return _no_solution(program)
     # An infeasible program has no point, and its multipliers then prove the contradiction.

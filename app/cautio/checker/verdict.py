@@ -19,6 +19,9 @@ class Verdict:
     valid: bool
     reason: str | None = None
 
+    def __bool__(self) -> bool:
+        return self.valid
+
 
 def verify(
     certificate: Any,

@@ -212,9 +212,11 @@ def _enter(
     numbers[row, VALUE], numbers[row, LIMIT] = value, bound.limit if wanted.sign > 0 else value
     numbers[row, TOLERANCE], numbers[row, STATUS] = tolerance, bound.status
 
-    if len(kept) == 0 or value > wanted.sign * kept[0].value:
-        kept.clear()
+    # numba's `clear` would leak the arrays of the bound that it drops.
+    if len(kept) == 0:
         kept.append(bound)
+    elif value > wanted.sign * kept[0].value:
+        kept[0] = bound
     heapq.heappush(leaders, value)
     if len(leaders) > wanted.top + 1:
         heapq.heappop(leaders)

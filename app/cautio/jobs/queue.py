@@ -5,6 +5,7 @@ from typing import Any
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 
 from cautio.store.database import is_postgres, storage_errors
+from cautio.store.jobs import Job
 from cautio.store.store import Store
 
 APPLICATION, QUEUE, WORKFLOW = "cautio", "tasks", "task"
@@ -33,18 +34,19 @@ class Queue:
         self._client.destroy()
 
     @storage_errors()
-    def add(self, job: str, attempt: int, part: int = START) -> None:
+    def add(self, job: Job, part: int = START) -> None:
         """Adding a task twice does nothing. Early parts go first, so that batches take turns."""
         self._client.enqueue(
             {
                 "workflow_name": WORKFLOW,
                 "queue_name": QUEUE,
-                "workflow_id": f"{job}/{attempt}/{part}",
+                "workflow_id": f"{job.id}/{job.attempts}/{part}",
+                "queue_partition_key": job.owner,
                 "app_version": VERSION,
                 "priority": part + 2,
                 "serialization_type": WorkflowSerializationFormat.PORTABLE,
             },
-            job,
+            job.id,
             part,
         )
 

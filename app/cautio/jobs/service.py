@@ -71,7 +71,7 @@ def submit(store: Store, queue: Queue, settings: Settings, job: Submission, **ma
     added = store.jobs.add(job.kind, job.body, settings.max_jobs, **marks)
     # The job is safe already. A worker queues any that has no task.
     with suppress(StorageError):
-        queue.add(added.id, added.attempts)
+        queue.add(added)
     return added
 
 

@@ -85,7 +85,7 @@ class Work:
         answer = answer or self._ask(job.kind, self.request.time_limit)
         self._keep_passes()
         self._keep(ANSWER, orjson.dumps(answer))
-        _patiently(lambda: jobs.advance(job.id, 0.0, best=_best_of(answer)))
+        _patiently(lambda: jobs.advance(job.id, 0.0, best=best_of(answer)))
         _patiently(lambda: jobs.finish(job.id, "succeeded"))
 
     def _improving(self) -> Any:
@@ -105,7 +105,11 @@ class Work:
                 return answer
             if answer:
                 with suppress(StorageError):
-                    self.store.jobs.advance(self.job.id, spent / allowed, best=_best_of(answer))
+                    # After a restart, the first looks are worse than the last one before it.
+                    known = self.store.jobs.get(self.job.id).best
+                    is_worse = known and known["lower_bound"] > answer["lower_bound"]
+                    best = known if is_worse else best_of(answer)
+                    self.store.jobs.advance(self.job.id, spent / allowed, best=best)
             if answer and not _is_cut_short(answer):
                 break
             seconds *= _GROWTH
@@ -117,7 +121,7 @@ class Work:
             jobs.set_parts(job.id, self._part_count())
             job = jobs.get(job.id)
         for part in jobs.missing_parts(job):
-            self.queue.add(job.id, job.attempts, part)
+            self.queue.add(job, part)
         self._report(job)
 
     def _part_count(self) -> int:
@@ -176,10 +180,12 @@ def _is_cut_short(answer: Any) -> bool:
     return "time_limit" in statuses or answer.get("search", {}).get("status", "solved") != "solved"
 
 
-def _best_of(answer: Any) -> BestSoFar | None:
+def best_of(answer: Any) -> BestSoFar | None:
     if "lower_bound" not in answer:
         return None
-    low, gap = answer["lower_bound"], answer.get("search", answer).get("gap")
-    limit = None if gap is None else math.nextafter(low + gap, math.inf)
+    # More time may tighten this sequence's bound, or find another sequence.
+    own = 0.0 if answer["status"] == "solved" else answer.get("gap")
+    low, others = answer["lower_bound"], answer.get("search", {"gap": 0.0})["gap"]
+    limit = None if None in (own, others) else math.nextafter(low + max(own, others), math.inf)
     best: BestSoFar = {"actions": answer["actions"], "lower_bound": low, "limit": limit}
     return {**best, "upper_bound": answer["upper_bound"]} if "upper_bound" in answer else best

@@ -28,17 +28,15 @@ _POLL_SECONDS, _WATCH_SECONDS, _TEND_SECONDS = 0.1, 0.2, 1.0
 _MOST_CRASHES = 5
 _MOST_ATTEMPTS = 100
 _IDLE_JOBS_KEPT = 2
+# They share the cores, so that one owner's long jobs cannot keep another's from starting.
+_OWNERS_AT_ONCE = 4
 
 
 class Worker:
     """DBOS is one to a process, and so is this."""
 
     def __init__(self, settings: Settings, store: Store, queue: Queue) -> None:
-        limits = {
-            "default_time_limit": settings.default_job_time_limit,
-            "max_time_limit": settings.max_job_time_limit,
-        }
-        self._settings, self._store, self._queue = settings.model_copy(update=limits), store, queue
+        self._settings, self._store, self._queue = settings.for_jobs(), store, queue
         self._jobs, self._id = replace(store.jobs, owner=None), secrets.token_hex(16)
         self._works: dict[str, Work] = {}
         self._running, self._lock, self._stopping = Counter[str](), Lock(), Event()
@@ -80,7 +78,10 @@ class Worker:
 
         DBOS.launch()
         DBOS.register_queue(
-            QUEUE, worker_concurrency=self._settings.job_slots, polling_interval_sec=_POLL_SECONDS
+            QUEUE,
+            partition_worker_concurrency=self._settings.job_slots,
+            worker_concurrency=_OWNERS_AT_ONCE * self._settings.job_slots,
+            polling_interval_sec=_POLL_SECONDS,
         )
 
     def _stop(self) -> None:
@@ -183,10 +184,10 @@ class Worker:
 
     def _revive(self, job: Job) -> None:
         if not self._queue.has(job.id):
-            self._queue.add(job.id, job.attempts)
+            self._queue.add(job)
         elif self._queue.has(job.id, ["MAX_RECOVERY_ATTEMPTS_EXCEEDED"]):
             self._fail(job, InternalError("Workers kept dying on this job, perhaps out of memory."))
         elif job.attempts >= _MOST_ATTEMPTS:
             self._fail(job, StorageError("The database or the data folder kept failing."))
         elif self._jobs.retry(job):
-            self._queue.add(job.id, job.attempts + 1)
+            self._queue.add(self._jobs.get(job.id))

@@ -24,6 +24,7 @@ from sqlalchemy import (
     Table,
     UniqueConstraint,
     create_engine,
+    event,
     func,
     make_url,
     select,
@@ -128,7 +129,7 @@ def locked(engine: Engine, name: str) -> Iterator[Connection]:
 
 
 def require_room(connection: Connection, owner: str, more: int, quota: int | None) -> None:
-    """The transaction must hold the owner's lock."""
+    """It is exact under the owner's lock."""
     if quota is None:
         return
     used = sum(
@@ -143,6 +144,12 @@ def require_room(connection: Connection, owner: str, more: int, quota: int | Non
         )
 
 
+def _limit_waits(connection: Any, _: Any) -> None:
+    """A machine that vanishes in mid-transaction must not keep its locks."""
+    connection.execute("SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s'")
+    connection.commit()
+
+
 def connect(url: str | None, folder: Path) -> Engine:
     """Open and migrate the database at `url`, or SQLite in the data folder."""
     address = make_url(url) if url else URL.create("sqlite", database=str(folder / "cautio.db"))
@@ -152,6 +159,8 @@ def connect(url: str | None, folder: Path) -> Engine:
         options = {"pool_pre_ping": True, "connect_args": {"connect_timeout": 5}}
     # Parameters are users' data, which an error would otherwise carry into the log.
     engine = create_engine(address, hide_parameters=True, **options)
+    if is_postgres(engine):
+        event.listen(engine, "connect", _limit_waits)
     config = Config()
     config.set_main_option("script_location", "cautio.store:migrations")
     # Several servers may start at once.

@@ -154,6 +154,9 @@ class Jobs:
     def finish(self, id: str, status: Status, error: Any = None) -> None:
         done = {"progress": 1.0} if status == "succeeded" else {"error": error}
         self.change(id, status=status, stage=None, finished=now(self.engine), **done)
+        if status != "succeeded":
+            with storage_errors():
+                self._drop_unused(id)
 
     def path(self, id: str, name: str) -> Path:
         return self.folder / id / name
@@ -161,13 +164,26 @@ class Jobs:
     @storage_errors()
     def keep(self, job: Job, name: str, content: bytes) -> None:
         """Write one of a job's files. A second run of the same work changes nothing."""
-        with suppress(FileNotFoundError), locked(self.engine, job.owner) as connection:
-            if not self.path(job.id, name).exists():
-                require_room(connection, job.owner, len(content), self.quota)
-                sized = update(jobs).where(jobs.c.id == job.id)
-                connection.execute(sized.values(bytes=jobs.c.bytes + len(content)))
-                with written(self.path(job.id, name)) as file:
-                    file.write(content)
+        if self.path(job.id, name).exists():
+            return
+        # No lock is held while the file is written, so work in progress may pass the quota.
+        with self.engine.connect() as connection:
+            require_room(connection, job.owner, len(content), self.quota)
+        with suppress(FileNotFoundError), written(self.path(job.id, name)) as file:
+            file.write(content)
+        if not self.change(job.id, bytes=jobs.c.bytes + len(content)):
+            self._drop_unused(job.id)
+
+    def _drop_unused(self, id: str) -> None:
+        """Nobody can read the parts of a batch that did not succeed."""
+        ended = jobs.c.id == id, jobs.c.status.in_(("failed", "cancelled"))
+        with suppress(FileNotFoundError):
+            if self.where(*ended):
+                for part in (self.folder / id).glob("part-*"):
+                    part.unlink(missing_ok=True)
+                size = sum(path.stat().st_size for path in (self.folder / id).glob("*.json"))
+                with self.engine.begin() as connection:
+                    connection.execute(update(jobs).where(*ended).values(bytes=size))
 
     def missing_parts(self, job: Job) -> list[int]:
         with storage_errors():
