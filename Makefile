@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: serve test lint bench openapi lock
+.PHONY: serve test lint bench paper openapi lock
 
 serve: .venv/.runtime
 	$(BIN)/cautio serve --host 127.0.0.1 --port $(PORT)
@@ -19,6 +19,9 @@ lint: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ONLY)
+
+paper: .venv/.dev
+	$(BIN)/python -m experiments.paper
 
 openapi: .venv/.runtime
 	$(BIN)/cautio openapi > openapi/openapi.json

@@ -5,9 +5,12 @@ from typing import Annotated
 
 import typer
 
+from cautio.commands import questions
+
 Port = Annotated[int, typer.Option(envvar="CAUTIO_PORT", min=0, max=65535)]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(questions.app)
 
 
 @app.callback()

@@ -55,6 +55,14 @@ class Settings(BaseSettings):
     default_time_limit: PositiveFloat = 30.0
     max_time_limit: PositiveFloat = 600.0
 
+    def for_jobs(self) -> "Settings":
+        """With a job's limits on time in place of a request's."""
+        limits = {
+            "default_time_limit": self.default_job_time_limit,
+            "max_time_limit": self.max_job_time_limit,
+        }
+        return self.model_copy(update=limits)
+
     @field_validator("api_keys")
     @classmethod
     def _keys_are_usable(cls, keys: SecretStr | None) -> SecretStr | None:

@@ -6,7 +6,7 @@ import pytest
 from cautio.questions.examples import example_request
 from tests.helpers import ROOT, running_server
 from tests.processes import Deployment
-from tests.workloads import batch, ended, submit
+from tests.workloads import batch, ended, endless, submit
 
 CSV = (ROOT / "examples/dosing.csv").read_bytes()
 ALICE, BOB = ({"Authorization": f"Bearer {name}-0123456789abcdef"} for name in ("alice", "bob"))
@@ -71,14 +71,20 @@ def test_one_key_cannot_read_use_or_delete_anothers_data(keyed):
     attempts = [
         *(
             keyed.get(path, headers=BOB)
-            for path in (job, dataset, f"{dataset}/download", f"{dataset}/diagnostics")
+            for path in (
+                job,
+                dataset,
+                f"{dataset}/download",
+                f"{dataset}/diagnostics",
+                f"{dataset}/rows",
+            )
         ),
         *(keyed.delete(path, headers=BOB) for path in (job, dataset)),
         keyed.post(f"{job}/cancel", headers=BOB),
         keyed.post("/v1/audit", json=question, headers=BOB),
         keyed.post("/v1/jobs", json={"kind": "audit", "request": question}, headers=BOB),
     ]
-    assert [response.status_code for response in attempts] == [404] * 9
+    assert [response.status_code for response in attempts] == [404] * 10
     assert [
         keyed.get(f"/v1/{name}", headers=BOB).json()[name] for name in ("jobs", "datasets")
     ] == [[], []]
@@ -169,3 +175,11 @@ def test_a_weak_key_stops_the_start_without_being_echoed(tmp_path):
             process.log.read_text()
             == "CAUTIO_API_KEYS: each key needs at least 16 printable ASCII characters.\n"
         )
+
+
+def test_one_keys_long_jobs_do_not_hold_up_anothers():
+    with running_server(api_keys=KEYS, job_slots=1) as server:
+        for _ in range(2):
+            submit(server, "bounds/exact", endless(), headers=ALICE)
+        server.headers.update(BOB)
+        assert ended(server, submit(server, "bounds", example_request("bounds")))["result"]

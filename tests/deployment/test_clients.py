@@ -63,7 +63,7 @@ def test_paths_frames_arrays_and_rows_give_one_answer(client, answer):
     for data in (LOG, frame, arrays, rows):
         assert check(answer["certificate"], data).valid
     assert "not in the data" in check(answer["certificate"], frame.assign(reward=0.5)).reason
-    assert not check(answer["certificate"] | {"lower_bound": 0.7}).valid
+    assert not check(answer["certificate"] | {"lower_bound": 0.7})
 
 
 def test_a_float32_goes_by_its_exact_value(client):
@@ -159,3 +159,16 @@ def test_an_example_gets_the_same_bounds_to_the_last_bit(tmp_path, url, answer, 
         "upper_bound": answer["upper_bound"],
         "valid": True,
     }
+
+
+def test_a_frames_index_still_tells_its_episodes_apart(client):
+    frame = pd.DataFrame(
+        {"episode": [0, 0, 1, 1], "x": [2, 1, 0.75, 0.375], "action": 0, "reward": 0}
+    )
+    assert client.upload(frame.set_index("episode"))["rows"] == client.upload(frame)["rows"] == 2
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, np.float32("nan")])
+def test_a_number_that_is_not_finite_is_refused_and_not_dropped(client, value):
+    with pytest.raises(ServiceError, match=r"disturbance\.dynamics"):
+        client.bound(LOG, **QUESTION, **LIPSCHITZ, disturbance={"dynamics": value})

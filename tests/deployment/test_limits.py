@@ -1,10 +1,8 @@
-import resource
-
 import pytest
 
 from cautio.settings import Settings
 from tests.helpers import running_server
-from tests.limits import LIMITS
+from tests.limits import LIMITS, cap_memory
 
 LOWERED = {
     "max_body_bytes": 20_000,
@@ -36,7 +34,7 @@ ON_LOAD = {
 @pytest.fixture(scope="module")
 def capped():
     with running_server(**LOWERED) as server:
-        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (2 * 2**30,) * 2)
+        cap_memory(server, 1)
         yield server
 
 

@@ -189,3 +189,20 @@ def test_a_full_disk_leaves_nothing(service, folder, save):
     problem_of(refused, 507)
     assert (service.get("/v1/datasets").json(), files_in(folder)) == (listed, before)
     service.delete(f"/v1/datasets/{stored(service, content)['id']}").raise_for_status()
+
+
+def test_rows_come_by_number_or_spread_over_the_log(server):
+    text = "x,next_x,action,reward,terminal\n" + "".join(
+        f"{i},{i + 1},a,{-i},{int(i == 7)}\n" for i in range(100)
+    )
+    path = f"/v1/datasets/{server.post('/v1/datasets', files={'file': text.encode()}).json()['id']}/rows"
+    picked = server.get(path, params={"row": [9, 7]}).json()["transitions"]
+    assert [(t["row"], t["state"], t["reward"], t["terminal"]) for t in picked] == [
+        (9, [9], -9, False),
+        (7, [7], -7, True),
+    ]
+    spread = server.get(path, params={"limit": 4}).json()["transitions"]
+    assert [t["row"] // 25 for t in spread] == [0, 1, 2, 3]
+    assert [server.get(path, params={"row": row}).json()["field"] for row in (100, -1)] == [
+        "row"
+    ] * 2

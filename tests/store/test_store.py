@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from sqlalchemy import text
+from sqlalchemy.exc import SQLAlchemyError
 
 from cautio.compiled import deadline_in
 from cautio.errors import ContradictionError, NotFoundError, StorageError
 from cautio.services.context import Context
 from cautio.settings import Settings
 from cautio.store.cache import Cache
-from cautio.store.database import connect, metadata
+from cautio.store.database import connect, locked, metadata
 from cautio.store.store import Store
 from cautio.transitions import audit
 from cautio.transitions.assumptions import Assumptions, Rule, Rules
@@ -112,3 +114,11 @@ def test_the_cache_drops_the_least_recently_used():
     for key in "abacab":
         cache.get(key, lambda key=key: loads.append(key) or "12345")
     assert loads == list("abcb")
+
+
+def test_a_lock_whose_holder_has_frozen_is_given_up(tmp_path, postgres):
+    engine = connect(postgres.new_database(), tmp_path)
+    with pytest.raises(SQLAlchemyError), locked(engine, "alice"), locked(engine, "alice") as second:
+        was_taken = second.scalar(text("SELECT true"))
+    assert was_taken
+    engine.dispose()

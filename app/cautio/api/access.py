@@ -6,6 +6,7 @@ import re
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from cautio.api.page import FILES
 from cautio.api.problems import refusal
 from cautio.errors import CautioError, ForeignOriginError, KeyRequiredError
 from cautio.settings import Settings, named_keys
@@ -13,8 +14,8 @@ from cautio.store.keys import digest_of
 from cautio.store.store import Store
 
 # They hold nothing of any user's.
-_PUBLIC = ("/health", "/openapi.json")
-_FORWARDED = ("forwarded", "x-forwarded-for", "x-real-ip")
+_PUBLIC = {"/health", "/openapi.json", *FILES}
+_FORWARDED = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 
 
 def is_loopback(host: str) -> bool:

@@ -12,6 +12,7 @@ from cautio.api.datasets import dataset_routes
 from cautio.api.jobs import job_routes
 from cautio.api.observation import Observation, new_registry
 from cautio.api.openapi import openapi_document
+from cautio.api.page import add_pages
 from cautio.api.problems import handle_errors
 from cautio.api.service import Service, store_of
 from cautio.compiled import Deadline, is_cancelled
@@ -45,6 +46,7 @@ def create_app(service: Service, owners: dict[str, str]) -> FastAPI:
         app.add_route(f"/v1/{path}", _endpoint(path, service), ["POST"])
     app.include_router(dataset_routes(service))
     app.include_router(job_routes(service))
+    add_pages(app)
     return app
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, BinaryIO
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import Field
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
@@ -20,6 +21,7 @@ from cautio.questions.kinds import KINDS
 from cautio.questions.parsing import parse
 from cautio.questions.requests import DiagnosticsRequest, UploadOptions
 from cautio.services.datasets import upload
+from cautio.services.rows import MOST_ROWS, USUAL_ROWS, rows_of
 from cautio.settings import Settings
 from cautio.store.database import storage_errors
 from cautio.store.datasets import Datasets
@@ -70,6 +72,22 @@ def dataset_routes(service: Service) -> APIRouter:
     async def remove(request: Request, id: str) -> Response:
         await service.look_up(request, lambda store: store.datasets.delete(id))
         return Response(status_code=204)
+
+    @router.get("/{id}/rows")
+    async def rows(
+        request: Request,
+        id: str,
+        row: Annotated[
+            list[Annotated[int, Field(ge=0, lt=2**53)]],
+            Query(max_length=MOST_ROWS, default_factory=list),
+        ],
+        limit: Annotated[int, Query(ge=1, le=MOST_ROWS)] = USUAL_ROWS,
+    ) -> Response:
+        # It may have to index the data set.
+        found = await service.questions.run(
+            request, lambda _: rows_of(store_of(request).datasets.sample(id), row, limit)
+        )
+        return json_response(found)
 
     @router.get("/{id}/download")
     async def download(request: Request, id: str) -> Response:

@@ -16,6 +16,7 @@ from cautio.questions.problems import STATUS_CODES, ProblemDocument
 from cautio.questions.requests import UploadOptions
 from cautio.services.datasets import Dataset, DatasetPage
 from cautio.services.diagnostics import Diagnostics
+from cautio.services.rows import MOST_ROWS, USUAL_ROWS, Rows
 from cautio.store.jobs import Status
 
 _REFERENCE = "#/components/schemas/"
@@ -43,7 +44,16 @@ class _ClientSchema(GenerateJsonSchema):
 
 def openapi_document() -> dict[str, Any]:
     types = {t for kind in KINDS.values() for t in (kind.request, kind.answer)}
-    types |= {ProblemDocument, Dataset, DatasetPage, UploadOptions, JobRequest, JobAnswer, JobPage}
+    types |= {
+        ProblemDocument,
+        Dataset,
+        DatasetPage,
+        UploadOptions,
+        JobRequest,
+        JobAnswer,
+        JobPage,
+        Rows,
+    }
     _, definitions = TypeAdapter.json_schemas(
         [(t, "validation", TypeAdapter(t)) for t in sorted(types, key=repr)],
         ref_template=_REFERENCE + "{model}",
@@ -135,6 +145,10 @@ def _dataset_paths(options: dict[str, Any]) -> dict[str, Any]:
         _query("time_limit", type="number", format="double", exclusiveMinimum=0),
         _query("horizon", type="integer", minimum=1),
     ]
+    picking = [
+        _query("row", type="array", items={"type": "integer", "minimum": 0}, maxItems=MOST_ROWS),
+        _query("limit", type="integer", minimum=1, maximum=MOST_ROWS, default=USUAL_ROWS),
+    ]
     parquet = {PARQUET: {"schema": binary}}
     return {
         "/v1/datasets": {
@@ -147,6 +161,12 @@ def _dataset_paths(options: dict[str, Any]) -> dict[str, Any]:
             **_BY_ID,
             "get": _operation("describe_dataset", "How its file was read", 200, Dataset),
             "delete": _operation("delete_dataset", "Delete it", 204, None),
+        },
+        "/v1/datasets/{id}/rows": {
+            **_BY_ID,
+            "get": _operation(
+                "dataset_rows", "Some of its transitions", 200, Rows, parameters=picking
+            ),
         },
         "/v1/datasets/{id}/download": {
             **_BY_ID,

@@ -34,7 +34,7 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def bad_parameter(_: Request, error: RequestValidationError) -> Response:
-        field, message = error.errors()[0]["loc"][-1], error.errors()[0]["msg"]
+        field, message = error.errors()[0]["loc"][1], error.errors()[0]["msg"]
         return refusal(InvalidInputError(f"{field}: {message}.", field=field))
 
     @app.exception_handler(HTTPException)

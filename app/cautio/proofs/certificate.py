@@ -25,7 +25,7 @@ def certify(
         "format": "cautio-certificate",
         "version": 1 if found.trace is None and is_version_1(question) else 2,
         "question": question,
-        "transitions": _transitions(sample, list(cited)),
+        "transitions": transitions_at(sample, list(cited)),
         "proof": proof,
     }
     if sign > 0:
@@ -51,7 +51,7 @@ def _proof(
     return {"kind": "chain", "balls": balls.listed, "rewards": rewards}
 
 
-def _transitions(sample: Sample, rows: list[int]) -> list[CitedTransition]:
+def transitions_at(sample: Sample, rows: list[int]) -> list[CitedTransition]:
     d = sample.dimension
     return [
         {

@@ -1,0 +1,1 @@
+"""The commands that ask questions, of a server or in this process."""

@@ -1,0 +1,71 @@
+"""Answers from this process, by the service's own code on a temporary store."""
+
+import json
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from cautio.commands.asking import AUDITING, SOLVING, RefusedError, Report
+from cautio.compiled import cancel, deadline_in
+from cautio.errors import CautioError
+from cautio.questions.call import Call
+from cautio.questions.kinds import KINDS
+from cautio.questions.parsing import parse
+from cautio.questions.problems import problem_of
+from cautio.questions.reading import read_question
+from cautio.questions.requests import Question, UploadOptions
+from cautio.services.datasets import upload
+from cautio.services.warm_up import warm_up
+from cautio.settings import Settings
+from cautio.store.store import Store
+from cautio.transitions.readers.plan import Options
+
+
+class Local:
+    def __init__(self, report: Report) -> None:
+        self._folder, self._report = tempfile.TemporaryDirectory(), report
+        self._settings = Settings(data_dir=Path(self._folder.name), database_url=None).for_jobs()
+        self._store, self._switch = Store.open(self._settings), deadline_in(0.0)
+        report("Loading the solvers (minutes, the first time)", None)
+        warm_up()
+
+    def close(self) -> None:
+        self._store.close()
+        self._folder.cleanup()
+
+    def upload(self, log: Path, options: dict[str, Any]) -> Any:
+        def read() -> Any:
+            given = Options.of(**parse(UploadOptions, options).model_dump(exclude_none=True))
+            with log.open("rb") as file:
+                return upload(self._store.datasets, self._settings, file, log.name, given)
+
+        return self._run("Reading", read)
+
+    def ask(self, kind: str, request: dict[str, Any]) -> Any:
+        def answer(name: str, question: Any) -> Any:
+            return KINDS[name].ask(question, Call.now(self._settings, self._store, self._switch))
+
+        question = self._run(
+            "Reading", lambda: read_question(kind, json.dumps(request).encode(), self._settings)
+        )
+        if isinstance(question, Question):
+            # As in a job, the time limit starts after the audit.
+            patient = question.model_copy(update={"time_limit": self._settings.max_time_limit})
+            self._run(AUDITING, lambda: answer("audit", patient))
+        return orjson.loads(orjson.dumps(self._run(SOLVING, lambda: answer(kind, question))))
+
+    def _run(self, stage: str, work: Callable[[], Any]) -> Any:
+        """In a thread, since Ctrl-C cannot interrupt a kernel."""
+        self._report(stage, None)
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                return pool.submit(work).result()
+            except CautioError as error:
+                raise RefusedError(problem_of(error)) from None
+            except KeyboardInterrupt:
+                cancel(self._switch)
+                raise

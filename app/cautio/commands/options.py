@@ -1,0 +1,118 @@
+"""The commands' options, and the fields of a request that they stand for."""
+
+import csv
+import json
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+_ASSUMING, _READING = "Assumptions", "Reading the log"
+
+
+class MethodName(StrEnum):
+    """As in `bounds.problem`, which takes a second to import."""
+
+    CGRL = "cgrl"
+    TRUST_REGION = "trust-region"
+    LAGRANGIAN = "lagrangian"
+    EXACT = "exact"
+    CURVATURE = "curvature"
+
+
+Log = Annotated[
+    Path, Argument(exists=True, dir_okay=False, help="CSV, Parquet, JSON, npz or HDF5.")
+]
+Url = Annotated[
+    str | None,
+    Option(help="Ask this server, with the key in CAUTIO_API_KEY. The log stays stored there."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print the whole answer as JSON.")]
+Start = Annotated[str, Option(metavar="X,Y,…", help="The initial state.")]
+Method = Annotated[MethodName | None, Option(help="By default, the tightest.")]
+Seconds = Annotated[float | None, Option(help="Seconds for solving, after the audit.")]
+Saved = Annotated[
+    Path | None, Option(dir_okay=False, help="Write the lower bound's certificate here.")
+]
+
+Assume = Annotated[
+    Path | None,
+    Option(
+        exists=True,
+        dir_okay=False,
+        rich_help_panel=_ASSUMING,
+        help="JSON with any of the API's assumptions. Other options replace its fields.",
+    ),
+]
+Pair = Annotated[
+    str | None,
+    Option(metavar="DYNAMICS,REWARD", rich_help_panel=_ASSUMING, help="Either may be left empty."),
+]
+Discount = Annotated[float | None, Option(rich_help_panel=_ASSUMING)]
+
+Columns = Annotated[
+    str | None,
+    Option(metavar="JSON", rich_help_panel=_READING, help='Roles by name, as {"action": "valve"}.'),
+]
+Lags = Annotated[int, Option(rich_help_panel=_READING, help="Earlier measurements in the state.")]
+ActionLags = Annotated[int, Option(rich_help_panel=_READING, help="Earlier actions in the state.")]
+Float32 = Annotated[
+    bool, Option("--float32", rich_help_panel=_READING, help="The numbers were float32.")
+]
+
+
+def json_in(content: str | Path, name: str) -> Any:
+    """A path of - is standard input."""
+    try:
+        if isinstance(content, Path):
+            return json.loads(
+                sys.stdin.buffer.read() if str(content) == "-" else content.read_bytes()
+            )
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise BadParameter(f"it is not JSON: {error}", param_hint=name) from None
+
+
+def numbers(text: str, name: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise BadParameter("give numbers with commas between them", param_hint=name) from None
+
+
+def reading(columns: str | None, lags: int, action_lags: int, float32: bool) -> dict[str, Any]:
+    named = {"columns": json_in(columns, "--columns")} if columns else {}
+    return named | {"lags": lags, "action_lags": action_lags, "float32": float32}
+
+
+def assumed(file: Path | None, discount: float | None, **pairs: str | None) -> dict[str, Any]:
+    fields = json_in(file, "--assume") if file else {}
+    if not isinstance(fields, dict):
+        raise BadParameter("it is not a JSON object", param_hint="--assume")
+    for kind, text in pairs.items():
+        if text is not None:
+            parts = text.split(",")
+            if len(parts) != 2:
+                raise BadParameter(
+                    "give two parts, as 1.1,0.5 or 1.1, or ,0.5", param_hint=f"--{kind}"
+                )
+            named = zip(("dynamics", "reward"), parts, strict=True)
+            fields[kind] = {name: numbers(part, f"--{kind}")[0] for name, part in named if part}
+    return fields | ({} if discount is None else {"discount": discount})
+
+
+def actions_in(text: str, dataset: Any) -> list[Any]:
+    """A word is the log's action of that spelling or, failing that, the number that it spells."""
+    known = {str(entry["action"]): entry["action"] for entry in dataset["actions"]}
+
+    def action(word: str) -> Any:
+        try:
+            return known[word] if word in known else float(word)
+        except ValueError:
+            return word
+
+    return [
+        action(word if word in known else word.strip()) for word in next(csv.reader([text]), [])
+    ]

@@ -1,0 +1,268 @@
+"""inspect, bound, best and verify. Each imports what it needs, so that `--help` is instant."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cautio import checker
+from cautio.commands import options as o
+from cautio.commands.text import at_least, at_most, printable, spelt
+
+app = typer.Typer()
+
+_INVALID, _REFUSED = 1, 2
+# The exact method would otherwise have a job's whole hour.
+_USUAL_SECONDS = 30.0
+
+
+@contextmanager
+def _uploaded(
+    log: Path, reading: dict[str, Any], url: str | None, as_json: bool
+) -> Iterator[tuple[Any, Any]]:
+    """Something to ask, and the log as its data set."""
+    from cautio.commands.asking import RefusedError, answerer
+
+    try:
+        with answerer(url) as service:
+            yield service, service.upload(log, reading)
+    except RefusedError as error:
+        if as_json:
+            typer.echo(json.dumps(error.problem))
+        typer.echo(printable(error), err=True)
+        if region := error.problem.get("region"):
+            typer.echo(json.dumps({"region": region}), err=True)
+        raise typer.Exit(_REFUSED) from None
+
+
+def _write(path: Path | None, value: Any) -> None:
+    try:
+        if path:
+            path.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+    except OSError as error:
+        typer.echo(printable(f"Cannot write {path}: {error.strerror}."), err=True)
+        raise typer.Exit(_REFUSED) from None
+
+
+@app.command()
+def inspect(
+    log: o.Log,
+    save: Annotated[
+        Path | None,
+        typer.Option(dir_okay=False, help="Write the proposed assumptions here, for --assume."),
+    ] = None,
+    horizon: Annotated[int, typer.Option(help="The number of steps to tune the proposal for.")] = 5,
+    columns: o.Columns = None,
+    lags: o.Lags = 0,
+    action_lags: o.ActionLags = 0,
+    float32: o.Float32 = False,
+    time_limit: o.Seconds = 120.0,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Show how a log is read, which constants it allows, and a proposal for the assumptions."""
+    from cautio.commands.tables import show_inspection
+
+    with _uploaded(log, o.reading(columns, lags, action_lags, float32), url, as_json) as (
+        service,
+        dataset,
+    ):
+        found = service.ask(
+            "diagnostics", {"dataset": dataset["id"], "horizon": horizon, "time_limit": time_limit}
+        )
+    typer.echo(json.dumps({"dataset": dataset, **found})) if as_json else show_inspection(
+        dataset, found
+    )
+    if save and not found["proposal"]:
+        typer.echo("There is no proposal to save.", err=True)
+        raise typer.Exit(_REFUSED)
+    _write(save, found["proposal"] and found["proposal"]["assumptions"])
+
+
+@app.command()
+def bound(
+    log: o.Log,
+    start: o.Start,
+    actions: Annotated[
+        str, typer.Option(metavar="A,B,…", help="The sequence. Quote an action that has a comma.")
+    ],
+    assume: o.Assume = None,
+    lipschitz: o.Pair = None,
+    curvature: o.Pair = None,
+    tolerance: o.Pair = None,
+    disturbance: o.Pair = None,
+    discount: o.Discount = None,
+    method: o.Method = None,
+    certificate: o.Saved = None,
+    columns: o.Columns = None,
+    lags: o.Lags = 0,
+    action_lags: o.ActionLags = 0,
+    float32: o.Float32 = False,
+    time_limit: o.Seconds = _USUAL_SECONDS,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Bound the return of a sequence of actions, from below and above."""
+    from cautio.commands.tables import show_bound
+
+    request = o.assumed(
+        assume,
+        discount,
+        lipschitz=lipschitz,
+        curvature=curvature,
+        tolerance=tolerance,
+        disturbance=disturbance,
+    )
+    request |= {
+        "initial_state": o.numbers(start, "--start"),
+        "upper": True,
+        "time_limit": time_limit,
+    }
+    with _uploaded(log, o.reading(columns, lags, action_lags, float32), url, as_json) as (
+        service,
+        dataset,
+    ):
+        request |= {"dataset": dataset["id"], "actions": o.actions_in(actions, dataset)}
+        answer = service.ask(f"bounds/{method.value}" if method else "bounds", request)
+    typer.echo(json.dumps(answer)) if as_json else show_bound(answer, dataset["coordinates"])
+    _write(certificate, answer["certificate"])
+
+
+@app.command()
+def best(
+    log: o.Log,
+    start: o.Start,
+    horizon: Annotated[int, typer.Option(help="The number of steps.")] = 2,
+    top: Annotated[int, typer.Option(help="How many sequences to rank.")] = 10,
+    assume: o.Assume = None,
+    lipschitz: o.Pair = None,
+    curvature: o.Pair = None,
+    tolerance: o.Pair = None,
+    disturbance: o.Pair = None,
+    discount: o.Discount = None,
+    method: o.Method = None,
+    certificate: o.Saved = None,
+    columns: o.Columns = None,
+    lags: o.Lags = 0,
+    action_lags: o.ActionLags = 0,
+    float32: o.Float32 = False,
+    time_limit: o.Seconds = None,
+    url: o.Url = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Find the sequence whose worst case is best."""
+    from cautio.commands.tables import show_ranking
+
+    request = o.assumed(
+        assume,
+        discount,
+        lipschitz=lipschitz,
+        curvature=curvature,
+        tolerance=tolerance,
+        disturbance=disturbance,
+    )
+    request |= {
+        "initial_state": o.numbers(start, "--start"),
+        "upper": True,
+        "time_limit": time_limit,
+    }
+    request |= {"horizon": horizon, "top": top, "method": method and method.value}
+    with _uploaded(log, o.reading(columns, lags, action_lags, float32), url, as_json) as (
+        service,
+        dataset,
+    ):
+        answer = service.ask("best-sequence", request | {"dataset": dataset["id"]})
+    typer.echo(json.dumps(answer)) if as_json else show_ranking(answer)
+    _write(certificate, answer["certificate"])
+
+
+@app.command()
+def verify(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            exists=True,
+            dir_okay=False,
+            allow_dash=True,
+            help="A certificate, or an answer that has one.",
+        ),
+    ],
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            help="Also check that this log holds the cited rows and fits the assumptions.",
+        ),
+    ] = None,
+    columns: o.Columns = None,
+    lags: o.Lags = 0,
+    action_lags: o.ActionLags = 0,
+    float32: o.Float32 = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Check a certificate exactly, with no server. Exits with 0 if it is valid, and 1 if not."""
+    content = o.json_in(file, "FILE")
+    certificates = _certificates_in(content)
+    reason = next(filter(None, (checker.verify(found).reason for found in certificates)), None)
+    reason = reason or _misquotation(content, certificates)
+    if data and not reason:
+        with _uploaded(data, o.reading(columns, lags, action_lags, float32), None, as_json) as (
+            service,
+            dataset,
+        ):
+            asked = ({"dataset": dataset["id"], "certificate": found} for found in certificates)
+            reason = next(
+                filter(None, (service.ask("certificates/verify", q).get("reason") for q in asked)),
+                None,
+            )
+    if as_json:
+        typer.echo(json.dumps({"valid": False, "reason": reason} if reason else {"valid": True}))
+    elif reason:
+        typer.echo(printable(f"Not valid. {reason}"))
+    else:
+        for found in certificates:
+            typer.echo(_claim_of(found))
+        typer.echo(f"It assumes {json.dumps(_assumptions_of(certificates[0]))}")
+        typer.echo(
+            "The log holds the cited rows."
+            if data
+            else "The cited rows were not checked: give --data."
+        )
+    raise typer.Exit(_INVALID if reason else 0)
+
+
+def _certificates_in(content: Any) -> list[Any]:
+    names = ("certificate", "upper_certificate")
+    is_answer = isinstance(content, dict) and "certificate" in content
+    return [content[name] for name in names if name in content] if is_answer else [content]
+
+
+def _misquotation(content: Any, certificates: list[Any]) -> str | None:
+    """An answer must not claim more than its certificates do."""
+    for found in certificates:
+        proved = {"actions": found["question"]["actions"], **found}
+        for name in ("lower_bound", "upper_bound", "actions"):
+            if name in proved and content.get(name, proved[name]) != proved[name]:
+                return f"The answer's {name} is not that of its certificate."
+    return None
+
+
+def _claim_of(certificate: Any) -> str:
+    question, low = certificate["question"], certificate.get("lower_bound")
+    claim = (
+        f"at most {at_most(certificate['upper_bound'])}"
+        if low is None
+        else f"at least {at_least(low)}"
+    )
+    actions, start = spelt(question["actions"]), spelt(question["initial_state"])
+    return f"Valid: {actions} from ({start}) returns {claim}."
+
+
+def _assumptions_of(certificate: Any) -> Any:
+    return {
+        k: v for k, v in certificate["question"].items() if k not in ("initial_state", "actions")
+    }

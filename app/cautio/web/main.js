@@ -1,0 +1,182 @@
+// The page's flow: a data set, a question, and the views of its answer.
+import { perform, say, stop } from "./activity.js";
+import { asCurl, call, job } from "./api.js";
+import { showDataset, showDiagnostics } from "./data.js";
+import { $, element, outwards, setOptions, spelt } from "./dom.js";
+import { EXAMPLES } from "./examples.js";
+import { clearErrors, explain, fill, layOut, read, valueOf } from "./form.js";
+import { showMap } from "./map.js";
+import { showPlane } from "./plane.js";
+import { showDecision, showIntervals } from "./ranking.js";
+import { showSensitivity } from "./sensitivity.js";
+
+const RANKED = 20;
+// The data set with a sample of its rows, the file that it came from, and the last result.
+let current = null;
+let file = null;
+let result = null;
+// By view, the choices with which it was last drawn for this result.
+let drawn = {};
+
+function withoutResult() {
+  for (const place of ["rank-activity", "view-activity", "proof-activity", "check-activity"]) stop(place);
+  [result, $("results").hidden, $("welcome").hidden] = [null, true, false];
+}
+
+async function open(dataset, { signal }) {
+  const { transitions: sample } = await call("GET", `datasets/${dataset.id}/rows`, undefined, signal);
+  current = { dataset, sample };
+  withoutResult();
+  showDataset(dataset);
+  layOut(dataset.coordinates);
+  fill({ initial_state: sample[sample.length >> 1].state.map((x) => Number(x.toPrecision(4))) });
+  setOptions($("across"), dataset.coordinates);
+  setOptions($("up"), dataset.coordinates, Math.min(1, dataset.coordinates.length - 1));
+  perform("diagnostics-activity", "Diagnosing the data", async (activity) => {
+    showDiagnostics(await job("diagnostics", { dataset: dataset.id, time_limit: 60 }, activity));
+  });
+}
+
+function upload(chosen, example) {
+  [file, $("reread").disabled] = [example ? null : chosen, Boolean(example)];
+  clearErrors();
+  const send = async (activity) => {
+    const form = new FormData();
+    for (const input of example ? [] : $("reading").querySelectorAll("[name]")) {
+      if (valueOf(input) !== null) form.set(input.name, JSON.stringify(valueOf(input)));
+    }
+    form.set("file", chosen);
+    await open(await call("POST", "datasets", form, activity.signal), activity);
+    listStored();
+    if (example) {
+      fill(example.question);
+      rank();
+    }
+  };
+  perform("data-activity", "Reading the file", send, (problem) => explain(problem));
+}
+
+async function listStored() {
+  const { datasets } = await call("GET", "datasets");
+  $("stored-label").hidden = !datasets.some(({ id }) => id !== current?.dataset.id);
+  setOptions($("stored"), ["Choose…", ...datasets.map(({ name, created_at }) => `${name} (${created_at.slice(0, 10)})`)]);
+  $("stored").onchange = () => {
+    const dataset = datasets[$("stored").value - 1];
+    if (dataset) perform("data-activity", "Opening it", (activity) => open(dataset, activity));
+  };
+}
+
+function rank() {
+  clearErrors();
+  const ask = async (activity) => {
+    const { horizon = 2, ...fields } = read();
+    const question = { dataset: current.dataset.id, ...fields };
+    const request = { ...question, horizon, upper: true, top: RANKED };
+    const answer = await job("best-sequence", request, activity);
+    [result, drawn] = [{ ...current, question, horizon, request, answer }, {}];
+    stop("proof-activity");
+    [$("results").hidden, $("welcome").hidden, $("stale").hidden, $("command").hidden] = [false, true, true, true];
+    showDecision(answer);
+    const rivals = answer.ranking.slice(1);
+    const beaten = rivals.findIndex((rival) => rival.upper_bound < answer.lower_bound);
+    setOptions($("baseline"), ["Every other sequence", ...rivals.map(({ actions }) => spelt(actions))], answer.proved_optimal ? 0 : beaten + 1);
+    $("decision-title").focus();
+    show(document.querySelector("[aria-selected=true]") ?? $("tab-ranking"));
+  };
+  perform("rank-activity", "Searching", ask, (problem) => explain(problem, current.dataset));
+}
+
+const axes = () => [Number($("across").value), Number($("up").value)];
+const baseline = () => ($("baseline").value > 0 ? result.answer.ranking[$("baseline").value].actions : undefined);
+const VIEWS = {
+  "tab-ranking": { label: "Asking the weaker methods", draw: (activity) => showIntervals(result, activity) },
+  "tab-plane": { label: "Drawing", choices: axes, draw: () => showPlane(result, axes()) },
+  "tab-map": { label: "Ranking from each cell", choices: axes, draw: (activity) => showMap(result, axes(), activity) },
+  "tab-sensitivity": { label: "Multiplying the constants", choices: baseline, draw: (activity) => showSensitivity(result, baseline(), activity) },
+};
+
+function show(tab) {
+  for (const other of $("tabs").children) {
+    other.setAttribute("aria-selected", other === tab);
+    other.tabIndex = other === tab ? 0 : -1;
+    $(other.getAttribute("aria-controls")).hidden = other !== tab;
+  }
+  const view = VIEWS[tab.id];
+  const choices = JSON.stringify([view.choices?.()]);
+  $("axes").hidden = view.choices !== axes || current.dataset.coordinates.length < 2;
+  stop("view-activity");
+  if (drawn[tab.id] === choices) return dispatchEvent(new Event("resize"));
+  delete drawn[tab.id];
+  perform("view-activity", view.label, async (activity) => {
+    await view.draw(activity);
+    activity.signal.throwIfAborted();
+    drawn[tab.id] = choices;
+  });
+}
+
+function verify(place, certificateOf) {
+  perform(place, "Checking in exact arithmetic", async (activity) => {
+    const certificate = await certificateOf();
+    const { valid, reason } = await job("certificates/verify", { dataset: current.dataset.id, certificate }, activity);
+    if (!valid) return say(place, "error", `Not valid. ${reason}`);
+    const { actions, initial_state } = certificate.question;
+    const claim = "lower_bound" in certificate ? `at least ${outwards(certificate.lower_bound, -1)}` : `at most ${outwards(certificate.upper_bound, 1)}`;
+    say(place, "success", `Valid: under its assumptions, ${spelt(actions)} from (${initial_state.join(", ")}) returns ${claim}.`);
+  });
+}
+
+function onFile(input, use) {
+  input.onchange = () => {
+    if (input.files.length) use(input.files[0]);
+    // So that choosing the same file again, once it is mended, counts as a change.
+    input.value = "";
+  };
+}
+
+for (const [name, example] of Object.entries(EXAMPLES)) {
+  const load = () => upload(new File([example.text()], `${name.split(",")[0].toLowerCase()}.csv`), example);
+  $("examples").append(element("button", { type: "button", onclick: load }, name));
+}
+onFile($("file"), upload);
+onFile($("certificate-file"), (chosen) =>
+  verify("check-activity", async () => {
+    const parsed = JSON.parse(await chosen.text());
+    return parsed?.certificate ?? parsed;
+  }),
+);
+$("reread").onclick = () => upload(file);
+for (const name of ["dragover", "dragleave", "drop"]) {
+  document.addEventListener(name, (event) => {
+    event.preventDefault();
+    $("drop").classList.toggle("over", name === "dragover");
+    if (name === "drop" && event.dataTransfer.files.length) upload(event.dataTransfer.files[0]);
+  });
+}
+$("question").oninput = () => ($("stale").hidden = false);
+$("question").onsubmit = (event) => {
+  event.preventDefault();
+  rank();
+};
+for (const tab of $("tabs").children) tab.onclick = () => show(tab);
+$("tabs").onkeydown = (event) => {
+  const tabs = [...$("tabs").children];
+  const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  if (!move) return;
+  const tab = tabs.at((tabs.indexOf(event.target) + move) % tabs.length);
+  tab.focus();
+  show(tab);
+};
+for (const id of ["across", "up", "baseline"]) $(id).onchange = () => show(document.querySelector("[aria-selected=true]"));
+$("verify").onclick = () => verify("proof-activity", () => result.answer.certificate);
+$("download").onclick = () => {
+  const href = URL.createObjectURL(new Blob([JSON.stringify(result.answer.certificate)], { type: "application/json" }));
+  element("a", { href, download: "certificate.json" }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 10_000);
+};
+$("curl").onclick = async () => {
+  [$("command").textContent, $("command").hidden] = [asCurl("best-sequence", result.request), false];
+  // Only a secure page has a clipboard, so the command is shown too.
+  const isCopied = await navigator.clipboard?.writeText($("command").textContent).then(() => true, () => false);
+  say("proof-activity", isCopied ? "success" : "notice", isCopied ? "Copied." : "Copy the command below.");
+};
+listStored().catch((error) => say("data-activity", "error", error.message));

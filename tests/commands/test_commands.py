@@ -1,0 +1,150 @@
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from cautio.bounds.problem import METHODS
+from cautio.cli import app
+from cautio.commands.options import MethodName
+from cautio.commands.text import at_least, at_most
+from tests.helpers import ROOT, ask
+from tests.processes import eventually
+from tests.workloads import long_audit
+
+LOG = str(ROOT / "examples/dosing.csv")
+QUESTION = ["--start", "0.22,0.27", "--lipschitz", "0.85,1.2"]
+REQUEST = json.loads((ROOT / "examples/dosing.json").read_text())
+
+
+def run(*arguments, status=0, **options):
+    result = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False, **options)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.fixture(params=["here", "there"])
+def where(request):
+    return (
+        []
+        if request.param == "here"
+        else ["--url", str(request.getfixturevalue("server").base_url)]
+    )
+
+
+def test_json_is_the_apis_answer(where):
+    best = json.loads(run("best", LOG, *QUESTION, "--json", *where).stdout)
+    assert best == ask("best-sequence", REQUEST)
+    bound = run(
+        "bound", LOG, *QUESTION, "--actions", "rest, dose", "--method", "cgrl", "--json", *where
+    )
+    assert json.loads(bound.stdout) == ask("bounds/cgrl", REQUEST, actions=["rest", "dose"])
+
+
+def test_a_series_goes_from_inspection_to_a_verified_certificate(tmp_path, where):
+    columns = {
+        "state": "temperature",
+        "action": "heater",
+        "reward": "temperature",
+        "step": "minute",
+    }
+    log, reading = (
+        ROOT / "examples/heater.csv",
+        ["--action-lags", 1, "--columns", json.dumps(columns)],
+    )
+    assumptions, proof = tmp_path / "assumptions.json", tmp_path / "proof.json"
+    assert "never confirm" in run("inspect", log, *reading, "--save", assumptions, *where).stdout
+    question = ["--start", "20,0", "--actions", "1,1.0,0", "--assume", assumptions]
+    assert (
+        "1, 1.0, 0 returns at least 6"
+        in run("bound", log, *reading, *question, "--certificate", proof, *where).stdout
+    )
+    assert "holds the cited rows" in run("verify", proof, "--data", log, *reading).stdout
+    assert "not in the data" in run("verify", proof, "--data", LOG, status=1).stdout
+
+
+def test_a_refusal_is_a_sentence_and_status_2(where):
+    result = run("best", LOG, "--start", "0,0", "--lipschitz", "0.1,2", "--json", *where, status=2)
+    assert "differ by more than lipschitz.dynamics" in result.stderr
+    assert json.loads(result.stdout)["type"] == "urn:cautio:contradiction"
+    assert "'nap'" in run("bound", LOG, *QUESTION, "--actions", "nap", *where, status=2).stderr
+    assert "numbers" in run("best", LOG, "--start", "a", *where, status=2).stderr
+
+
+def test_the_exit_status_of_verify_is_its_verdict():
+    answer = ask("best-sequence", REQUEST)
+    certificate = answer["certificate"]
+    assert run("verify", "-", input=json.dumps(answer)).stdout.count("Valid: dose, rest") == 2
+    assert json.loads(run("verify", "-", "--json", input=json.dumps(certificate)).stdout) == {
+        "valid": True
+    }
+    for forged in (
+        certificate | {"lower_bound": 1},
+        answer | {"lower_bound": 1},
+        answer | {"actions": ["rest"] * 2},
+        [],
+        {"certificate": 1},
+    ):
+        assert run("verify", "-", input=json.dumps(forged), status=1).stdout.startswith("Not valid")
+    run("verify", "-", input="{", status=2)
+
+
+def test_names_cannot_style_or_move_the_terminal(tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text((ROOT / "examples/dosing.csv").read_text().replace("dose", "[red]\x1b[2J"))
+    assert "[red]\\x1b[2J, rest returns" in run("best", log, *QUESTION).stdout
+
+
+def test_short_bounds_are_rounded_outwards():
+    assert (at_least(0.1234569), at_most(0.1234561), at_least(-1e-9 / 3)) == (
+        "0.123456",
+        "0.123457",
+        "-3.33334e-10",
+    )
+
+
+def test_the_methods_are_the_services():
+    assert tuple(MethodName) == METHODS
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["best", "--help"], ["verify", "-"]])
+def test_help_and_a_plain_verify_load_no_numeric_library(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "cautio", *arguments]
+    done = subprocess.run(
+        command,
+        input=json.dumps(ask("best-sequence", REQUEST)),
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "numba", "scipy", "pyarrow"}
+
+
+def test_a_terminal_shows_a_bar_and_ctrl_c_deletes_the_job(server, tmp_path):
+    log, _ = long_audit(150_000)
+    np.savez(tmp_path / "log.npz", **log)
+    terminal, side = pty.openpty()
+    command = [
+        sys.executable,
+        "-m",
+        "cautio",
+        "best",
+        tmp_path / "log.npz",
+        "--url",
+        str(server.base_url),
+    ]
+    command += ["--start", ",".join("0" * 10), "--lipschitz", "1,1"]
+    with subprocess.Popen(command, stderr=side, env=os.environ | {"TERM": "xterm"}) as process:
+        eventually(lambda: b"Auditing" in os.read(terminal, 4096))
+        process.send_signal(signal.SIGINT)
+    os.close(terminal)
+    os.close(side)
+    assert process.returncode == 130
+    assert server.get("/v1/jobs?status=running").json()["jobs"] == []
