@@ -181,7 +181,7 @@ def _is_cut_short(answer: Any) -> bool:
 
 
 def best_of(answer: Any) -> BestSoFar | None:
-    if "lower_bound" not in answer:
+    if not answer.keys() >= {"lower_bound", "status"}:
         return None
     # More time may tighten this sequence's bound, or find another sequence.
     own = 0.0 if answer["status"] == "solved" else answer.get("gap")

@@ -3,6 +3,7 @@
 import re
 import secrets
 import shutil
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +42,8 @@ class Jobs:
     @storage_errors()
     def add(self, kind: str, request: bytes, most: int, **audit: str) -> Job:
         """With the `fingerprint` of an audit that is under way, that job is returned instead."""
-        id, owner = secrets.token_hex(16), str(self.owner)
+        # The queue breaks ties by id, and its clock has whole seconds on SQLite before 3.42.
+        id, owner = f"{time.time_ns():016x}{secrets.token_hex(8)}", str(self.owner)
         (self.folder / id).mkdir()
         try:
             with written(self.folder / id / REQUEST) as file:
