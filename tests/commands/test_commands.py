@@ -1,9 +1,11 @@
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from cautio.bounds.problem import METHODS
 from cautio.cli import app
 from cautio.commands.options import MethodName
 from cautio.commands.text import at_least, at_most
-from tests.helpers import ROOT, ask
+from tests.helpers import ROOT, ask, without
 from tests.processes import eventually
 from tests.workloads import long_audit
 
@@ -78,16 +80,25 @@ def test_a_refusal_is_a_sentence_and_status_2(where):
 
 def test_the_exit_status_of_verify_is_its_verdict():
     answer = ask("best-sequence", REQUEST)
-    certificate = answer["certificate"]
+    certificate, discounted = answer["certificate"], ask("best-sequence", REQUEST, discount=0.99)
+    assert (
+        "regret"
+        in json.loads(run("verify", "-", "--json", input=json.dumps(answer)).stdout)["unchecked"]
+    )
     assert run("verify", "-", input=json.dumps(answer)).stdout.count("Valid: dose, rest") == 2
     assert json.loads(run("verify", "-", "--json", input=json.dumps(certificate)).stdout) == {
-        "valid": True
+        "valid": True,
+        "unchecked": [],
     }
     for forged in (
         certificate | {"lower_bound": 1},
         answer | {"lower_bound": 1},
         answer | {"actions": ["rest"] * 2},
         [],
+        without(answer, "upper_certificate"),
+        answer | {"certificate": answer["upper_certificate"]},
+        answer | {name: discounted[name] for name in ("upper_bound", "upper_certificate")},
+        certificate | {"lower_bound": 1, "certificate": certificate},
         {"certificate": 1},
     ):
         assert run("verify", "-", input=json.dumps(forged), status=1).stdout.startswith("Not valid")
@@ -141,10 +152,21 @@ def test_a_terminal_shows_a_bar_and_ctrl_c_deletes_the_job(server, tmp_path):
         str(server.base_url),
     ]
     command += ["--start", ",".join("0" * 10), "--lipschitz", "1,1"]
-    with subprocess.Popen(command, stderr=side, env=os.environ | {"TERM": "xterm"}) as process:
-        eventually(lambda: b"Auditing" in os.read(terminal, 4096))
+    shown = bytearray()
+
+    def screen():
+        # A terminal that nobody reads fills up, and blocks whoever writes to it.
+        if select.select([terminal], [], [], 0)[0]:
+            shown.extend(os.read(terminal, 2**16))
+        return shown
+
+    with ExitStack() as stack:
+        process = subprocess.Popen(command, stderr=side, env=os.environ | {"TERM": "xterm"})
+        stack.callback(process.kill)
+        stack.callback(os.close, terminal)
+        stack.callback(os.close, side)
+        eventually(lambda: b"Auditing" in screen())
         process.send_signal(signal.SIGINT)
-    os.close(terminal)
-    os.close(side)
+        eventually(lambda: screen() and process.poll() is not None)
     assert process.returncode == 130
     assert server.get("/v1/jobs?status=running").json()["jobs"] == []

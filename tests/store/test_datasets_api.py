@@ -195,7 +195,7 @@ def test_rows_come_by_number_or_spread_over_the_log(server):
     text = "x,next_x,action,reward,terminal\n" + "".join(
         f"{i},{i + 1},a,{-i},{int(i == 7)}\n" for i in range(100)
     )
-    path = f"/v1/datasets/{server.post('/v1/datasets', files={'file': text.encode()}).json()['id']}/rows"
+    path = server.post("/v1/datasets", files={"file": text.encode()}).headers["Location"] + "/rows"
     picked = server.get(path, params={"row": [9, 7]}).json()["transitions"]
     assert [(t["row"], t["state"], t["reward"], t["terminal"]) for t in picked] == [
         (9, [9], -9, False),

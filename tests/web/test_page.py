@@ -134,7 +134,7 @@ def test_the_keyboard_is_enough_and_a_key_is_asked_for(page):
         for key in ("Tab", "Enter"):
             page.keyboard.press(key)
         expect(page.locator("#proof-activity")).to_contain_text("Valid:")
-        for key in ("Tab", "Tab", "Enter", "Tab", "Tab", "ArrowRight"):
+        for key in ("Tab", "Tab", "Enter", "Tab", "Tab", "Tab", "ArrowRight"):
             page.keyboard.press(key)
         expect(page.locator("#plane-view")).to_be_visible()
         assert "$CAUTIO_API_KEY" in page.inner_text("#command")
@@ -171,3 +171,19 @@ def test_a_million_rows_stay_on_the_server_and_their_audit_can_be_cancelled(page
 def test_the_reference_works_offline(page, server):
     page.goto(f"{str(server.base_url).rstrip('/')}/docs")
     expect(page.get_by_text("The exact worst case, as a bracket")).to_be_visible()
+
+
+def test_a_result_is_marked_when_the_form_changed_while_it_was_computed(page, server):
+    page.goto(str(server.base_url))
+    press(page, "Dosing")
+    expect(page.locator("#headline")).to_be_visible()
+    expect(page.locator("#diagnostics")).to_contain_text("The data allow")
+    expect(page.locator("#stale")).to_be_hidden()
+    held = []
+    page.route("**/v1/jobs", lambda route: held.append(route), times=1)
+    ask(page, horizon=3)
+    page.fill('[name="initial_state[0]"]', "0.9")
+    eventually(lambda: page.wait_for_timeout(20) or held)[0].continue_()
+    expect(page.locator("#ranking tbody tr")).to_have_count(8)
+    expect(page.locator("#stale")).to_be_visible()
+    expect(page.locator("#standing")).to_contain_text("from (0.22, 0.27)")

@@ -21,7 +21,7 @@ from cautio.questions.kinds import KINDS
 from cautio.questions.parsing import parse
 from cautio.questions.requests import DiagnosticsRequest, UploadOptions
 from cautio.services.datasets import upload
-from cautio.services.rows import MOST_ROWS, USUAL_ROWS, rows_of
+from cautio.services.rows import MOST_NAMED_ROWS, MOST_ROWS, USUAL_ROWS, rows_of
 from cautio.settings import Settings
 from cautio.store.database import storage_errors
 from cautio.store.datasets import Datasets
@@ -79,7 +79,7 @@ def dataset_routes(service: Service) -> APIRouter:
         id: str,
         row: Annotated[
             list[Annotated[int, Field(ge=0, lt=2**53)]],
-            Query(max_length=MOST_ROWS, default_factory=list),
+            Query(max_length=MOST_NAMED_ROWS, default_factory=list),
         ],
         limit: Annotated[int, Query(ge=1, le=MOST_ROWS)] = USUAL_ROWS,
     ) -> Response:

@@ -16,7 +16,7 @@ from cautio.questions.problems import STATUS_CODES, ProblemDocument
 from cautio.questions.requests import UploadOptions
 from cautio.services.datasets import Dataset, DatasetPage
 from cautio.services.diagnostics import Diagnostics
-from cautio.services.rows import MOST_ROWS, USUAL_ROWS, Rows
+from cautio.services.rows import MOST_NAMED_ROWS, MOST_ROWS, USUAL_ROWS, Rows
 from cautio.store.jobs import Status
 
 _REFERENCE = "#/components/schemas/"
@@ -146,7 +146,9 @@ def _dataset_paths(options: dict[str, Any]) -> dict[str, Any]:
         _query("horizon", type="integer", minimum=1),
     ]
     picking = [
-        _query("row", type="array", items={"type": "integer", "minimum": 0}, maxItems=MOST_ROWS),
+        _query(
+            "row", type="array", items={"type": "integer", "minimum": 0}, maxItems=MOST_NAMED_ROWS
+        ),
         _query("limit", type="integer", minimum=1, maximum=MOST_ROWS, default=USUAL_ROWS),
     ]
     parquet = {PARQUET: {"schema": binary}}

@@ -10,6 +10,16 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 _ASSUMING, _READING = "Assumptions", "Reading the log"
+_SET_BY_OPTIONS = {
+    "dataset",
+    "initial_state",
+    "actions",
+    "horizon",
+    "method",
+    "top",
+    "upper",
+    "time_limit",
+}
 
 
 class MethodName(StrEnum):
@@ -91,6 +101,10 @@ def assumed(file: Path | None, discount: float | None, **pairs: str | None) -> d
     fields = json_in(file, "--assume") if file else {}
     if not isinstance(fields, dict):
         raise BadParameter("it is not a JSON object", param_hint="--assume")
+    if asked := sorted(fields.keys() & _SET_BY_OPTIONS):
+        raise BadParameter(
+            f"{asked[0]} is not an assumption, so take it out", param_hint="--assume"
+        )
     for kind, text in pairs.items():
         if text is not None:
             parts = text.split(",")

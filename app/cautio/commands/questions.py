@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from cautio import checker
+from cautio.commands import claims
 from cautio.commands import options as o
-from cautio.commands.text import at_least, at_most, printable, spelt
+from cautio.commands.text import printable, spelt
 
 app = typer.Typer()
 
@@ -206,9 +206,7 @@ def verify(
 ) -> None:
     """Check a certificate exactly, with no server. Exits with 0 if it is valid, and 1 if not."""
     content = o.json_in(file, "FILE")
-    certificates = _certificates_in(content)
-    reason = next(filter(None, (checker.verify(found).reason for found in certificates)), None)
-    reason = reason or _misquotation(content, certificates)
+    certificates, reason = claims.certificates_in(content), claims.objection(content)
     if data and not reason:
         with _uploaded(data, o.reading(columns, lags, action_lags, float32), None, as_json) as (
             service,
@@ -220,49 +218,17 @@ def verify(
                 None,
             )
     if as_json:
-        typer.echo(json.dumps({"valid": False, "reason": reason} if reason else {"valid": True}))
+        more = {"reason": reason} if reason else {"unchecked": claims.unchecked(content)}
+        typer.echo(json.dumps({"valid": not reason, **more}))
     elif reason:
         typer.echo(printable(f"Not valid. {reason}"))
     else:
-        for found in certificates:
-            typer.echo(_claim_of(found))
-        typer.echo(f"It assumes {json.dumps(_assumptions_of(certificates[0]))}")
+        typer.echo("\n".join(map(claims.statement, certificates)))
+        if others := claims.unchecked(content):
+            typer.echo(f"No certificate covers the answer's other fields: {spelt(others)}.")
         typer.echo(
             "The log holds the cited rows."
             if data
             else "The cited rows were not checked: give --data."
         )
     raise typer.Exit(_INVALID if reason else 0)
-
-
-def _certificates_in(content: Any) -> list[Any]:
-    names = ("certificate", "upper_certificate")
-    is_answer = isinstance(content, dict) and "certificate" in content
-    return [content[name] for name in names if name in content] if is_answer else [content]
-
-
-def _misquotation(content: Any, certificates: list[Any]) -> str | None:
-    """An answer must not claim more than its certificates do."""
-    for found in certificates:
-        proved = {"actions": found["question"]["actions"], **found}
-        for name in ("lower_bound", "upper_bound", "actions"):
-            if name in proved and content.get(name, proved[name]) != proved[name]:
-                return f"The answer's {name} is not that of its certificate."
-    return None
-
-
-def _claim_of(certificate: Any) -> str:
-    question, low = certificate["question"], certificate.get("lower_bound")
-    claim = (
-        f"at most {at_most(certificate['upper_bound'])}"
-        if low is None
-        else f"at least {at_least(low)}"
-    )
-    actions, start = spelt(question["actions"]), spelt(question["initial_state"])
-    return f"Valid: {actions} from ({start}) returns {claim}."
-
-
-def _assumptions_of(certificate: Any) -> Any:
-    return {
-        k: v for k, v in certificate["question"].items() if k not in ("initial_state", "actions")
-    }

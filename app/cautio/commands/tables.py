@@ -41,7 +41,7 @@ def show_inspection(dataset: Any, diagnostics: Any) -> None:
         (
             (
                 name,
-                at_least(f["smallest_constant"]).replace("unknown", "none fits"),
+                at_most(f["smallest_constant"]).replace("unknown", "none fits"),
                 f["conflicting_duplicates"],
                 "likely" if f["suggests_jump"] else "not seen",
             )
@@ -91,6 +91,11 @@ def show_ranking(answer: Any) -> None:
         _say("It is proved that no other sequence does better.")
     elif answer["regret"] is not None:
         _say(f"No other sequence can beat it by more than {at_most(answer['regret'])}.")
+    else:
+        _say(
+            "How far another sequence could beat it is not known: some have no upper bound, or "
+            "take an action with no transitions in the region."
+        )
     if not answer["search"]["proved_best"]:
         _say("The search was cut short, so another sequence may have a higher guarantee.")
     _table(

@@ -9,6 +9,8 @@ from cautio.proofs.format import CitedTransition
 from cautio.transitions.sample import Sample
 
 USUAL_ROWS, MOST_ROWS = 2000, 10_000
+# Many more would not fit in a URL.
+MOST_NAMED_ROWS = 500
 
 
 class Row(CitedTransition):

@@ -1,8 +1,8 @@
 // What is known of a data set before any assumption: its columns and its diagnostics.
-import { $, count, element, short, table } from "./dom.js";
+import { $, count, element, outwards, table } from "./dom.js";
 import { fill } from "./form.js";
 
-const PROPOSED = ["scale", "region", "reward_range", "lipschitz", "curvature", "disturbance", "tolerance", "by_action"];
+const PROPOSED = ["scale", "region", "reward_range", "lipschitz", "curvature", "disturbance", "by_action"];
 
 export function showDataset(dataset) {
   const actions = dataset.actions.slice(0, 6).map(({ action }) => action).join(", ") + (dataset.actions.length > 6 ? ", …" : "");
@@ -14,7 +14,7 @@ export function showDataset(dataset) {
 }
 
 export function showDiagnostics({ dynamics, reward, proposal, no_proposal }) {
-  const least = (found) => (found ? (found.smallest_constant === null ? "none fits" : short(found.smallest_constant)) : "unknown");
+  const least = (found) => (found ? (found.smallest_constant === null ? "none fits" : outwards(found.smallest_constant, 1)) : "unknown");
   const lines = [element("p", {}, `The data allow Lipschitz constants no lower than ${least(dynamics)} for the next state and ${least(reward)} for the reward, unscaled.`)];
   const notes = [...(proposal?.notes ?? [])];
   for (const [name, found] of [["next state", dynamics], ["reward", reward]]) {
@@ -23,7 +23,11 @@ export function showDiagnostics({ dynamics, reward, proposal, no_proposal }) {
   }
   if (proposal) {
     const { misses, trials, held_out } = proposal.back_test;
-    const use = () => fill(Object.fromEntries(PROPOSED.map((name) => [name, proposal.assumptions[name]])));
+    const use = () => {
+      fill(Object.fromEntries(PROPOSED.map((name) => [name, proposal.assumptions[name]])));
+      // Some of it lands here, and no assumption may be out of sight.
+      $("more").open = true;
+    };
     const tested = `On held-out ${held_out}, the proposal missed in ${misses} of ${trials} trials.`;
     const details = element("details", {}, element("summary", {}, "A proposal from the data"), element("p", {}, tested));
     details.append(...notes.map((note) => element("p", { class: "notice" }, note)), element("p", { class: "hint" }, proposal.caution));

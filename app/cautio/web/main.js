@@ -17,6 +17,8 @@ let file = null;
 let result = null;
 // By view, the choices with which it was last drawn for this result.
 let drawn = {};
+// Whether the form has been edited since it was last sent.
+let hasChanged = false;
 
 function withoutResult() {
   for (const place of ["rank-activity", "view-activity", "proof-activity", "check-activity"]) stop(place);
@@ -62,7 +64,9 @@ async function listStored() {
   setOptions($("stored"), ["Choose…", ...datasets.map(({ name, created_at }) => `${name} (${created_at.slice(0, 10)})`)]);
   $("stored").onchange = () => {
     const dataset = datasets[$("stored").value - 1];
-    if (dataset) perform("data-activity", "Opening it", (activity) => open(dataset, activity));
+    if (!dataset) return;
+    [file, $("reread").disabled] = [null, true];
+    perform("data-activity", "Opening it", (activity) => open(dataset, activity));
   };
 }
 
@@ -70,13 +74,14 @@ function rank() {
   clearErrors();
   const ask = async (activity) => {
     const { horizon = 2, ...fields } = read();
+    hasChanged = false;
     const question = { dataset: current.dataset.id, ...fields };
     const request = { ...question, horizon, upper: true, top: RANKED };
     const answer = await job("best-sequence", request, activity);
     [result, drawn] = [{ ...current, question, horizon, request, answer }, {}];
     stop("proof-activity");
-    [$("results").hidden, $("welcome").hidden, $("stale").hidden, $("command").hidden] = [false, true, true, true];
-    showDecision(answer);
+    [$("results").hidden, $("welcome").hidden, $("stale").hidden, $("command").hidden] = [false, true, !hasChanged, true];
+    showDecision(result);
     const rivals = answer.ranking.slice(1);
     const beaten = rivals.findIndex((rival) => rival.upper_bound < answer.lower_bound);
     setOptions($("baseline"), ["Every other sequence", ...rivals.map(({ actions }) => spelt(actions))], answer.proved_optimal ? 0 : beaten + 1);
@@ -119,9 +124,13 @@ function verify(place, certificateOf) {
     const certificate = await certificateOf();
     const { valid, reason } = await job("certificates/verify", { dataset: current.dataset.id, certificate }, activity);
     if (!valid) return say(place, "error", `Not valid. ${reason}`);
-    const { actions, initial_state } = certificate.question;
+    const { actions, initial_state, ...assumed } = certificate.question;
     const claim = "lower_bound" in certificate ? `at least ${outwards(certificate.lower_bound, -1)}` : `at most ${outwards(certificate.upper_bound, 1)}`;
     say(place, "success", `Valid: under its assumptions, ${spelt(actions)} from (${initial_state.join(", ")}) returns ${claim}.`);
+    const shown = element("details", {}, element("summary", {}, "What it assumes"), element("pre", { tabindex: 0 }, JSON.stringify(assumed)));
+    // A file's assumptions may be any at all.
+    shown.open = place === "check-activity";
+    $(place).append(shown);
   });
 }
 
@@ -134,14 +143,15 @@ function onFile(input, use) {
 }
 
 for (const [name, example] of Object.entries(EXAMPLES)) {
-  const load = () => upload(new File([example.text()], `${name.split(",")[0].toLowerCase()}.csv`), example);
+  const load = () => upload(new File([example.text()], `${name.split(",")[0]} example`), example);
   $("examples").append(element("button", { type: "button", onclick: load }, name));
 }
 onFile($("file"), upload);
 onFile($("certificate-file"), (chosen) =>
   verify("check-activity", async () => {
-    const parsed = JSON.parse(await chosen.text());
-    return parsed?.certificate ?? parsed;
+    const parsed = await new Response(chosen).json().catch(() => Promise.reject(new Error("The file is not JSON.")));
+    if (parsed?.certificate) throw new Error("This is a whole answer. Give the certificate alone, or use the command cautio verify.");
+    return parsed;
   }),
 );
 $("reread").onclick = () => upload(file);
@@ -152,7 +162,9 @@ for (const name of ["dragover", "dragleave", "drop"]) {
     if (name === "drop" && event.dataTransfer.files.length) upload(event.dataTransfer.files[0]);
   });
 }
-$("question").oninput = () => ($("stale").hidden = false);
+$("question").oninput = () => {
+  [hasChanged, $("stale").hidden] = [true, false];
+};
 $("question").onsubmit = (event) => {
   event.preventDefault();
   rank();

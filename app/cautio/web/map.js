@@ -17,7 +17,10 @@ export async function showMap({ dataset, sample, question, horizon }, axes, acti
   const initial_states = y.flatMap((up) => x.map((across) => initial_state.with(axes[1], up).with(axes[0], across)));
   for (const id of ["first-actions", "guarantees"]) Plotly.purge(id);
   $("map-caption").textContent = "";
-  const { results } = await job("best-sequence/batch", { ...assumed, horizon, initial_states }, activity);
+  const { results } = await job("best-sequence/batch", { ...assumed, horizon, initial_states }, activity).catch((error) => {
+    const isUncovered = error.type === "urn:cautio:leaves-region";
+    throw isUncovered ? new Error("From some cells the state may leave the region, so the map needs a lowest and a highest reward.") : error;
+  });
 
   const others = dataset.coordinates.length > 2 ? ", with the other coordinates as in the form" : "";
   $("map-caption").textContent = `The safest sequence of ${horizon} steps from ${results.length} initial states${others}. Each cell is proved at its centre.`;
@@ -38,6 +41,7 @@ export async function showMap({ dataset, sample, question, horizon }, axes, acti
   const sorted = results.map((r) => r.lower_bound).sort((a, b) => a - b);
   const [zmax, lowerQuarter] = [sorted.at(-1), sorted[sorted.length >> 2]];
   const zmin = Math.max(sorted[0], zmax - 2.5 * (zmax - lowerQuarter));
+  if (zmin > sorted[0]) $("map-caption").append(` The darkest cells go beyond the scale, down to ${outwards(sorted[0], -1)}.`);
   const guarantees = { ...cells, zmin, zmax, z: grid((r) => r.lower_bound), colorscale: "Viridis", colorbar: { thickness: 12, outlinewidth: 0 } };
   await draw("guarantees", [guarantees], { ...layout(), title: title("Guaranteed return") });
 }

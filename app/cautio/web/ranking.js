@@ -6,16 +6,20 @@ import { ACCENT, around, axis, clipped, draw, GOOD, plain } from "./plots.js";
 const DRAWN = 6;
 const WEAKER = { cgrl: ["CGRL", "#c3cad4"], "trust-region": ["Trust region", "#8792a1"], lagrangian: ["Lagrangian", "#e69f00"] };
 
-export function showDecision(answer) {
+export function showDecision({ dataset, question, answer }) {
   const strong = (text) => element("strong", {}, text);
   $("headline").replaceChildren(strong(spelt(answer.actions)), " returns at least ", strong(outwards(answer.lower_bound, -1)), ` and at most ${outwards(answer.upper_bound, 1)}.`);
   let standing = `No other sequence can beat it by more than ${outwards(answer.regret, 1)}.`;
-  if (answer.regret === null) standing = "How far another sequence could beat it is not known.";
+  if (answer.regret === null) {
+    const unseen = dataset.actions.filter(({ rows }) => rows === 0).map(({ action }) => action);
+    standing = "How far another sequence could beat it is not known.";
+    if (unseen.length) standing += ` No bound covers ${unseen.join(", ")}, which never leads to a next state.`;
+  }
   if (answer.proved_optimal) standing = "It is proved that no other sequence does better.";
   if (!answer.search.proved_best) standing += " The search was cut short, so another may have a higher guarantee.";
   const uncounted = answer.steps.filter((step) => !step.in_region).length;
   if (uncounted) standing += ` The state may leave the region, so its last ${uncounted} steps count only the reward range.`;
-  $("standing").textContent = `${standing} This holds if the assumptions do.`;
+  $("standing").textContent = `${standing} This holds from (${question.initial_state.join(", ")}) if the assumptions do.`;
   const rows = answer.ranking.map((entry) => [entry.rank, spelt(entry.actions), outwards(entry.lower_bound, -1), outwards(entry.upper_bound, 1)]);
   $("ranking").replaceChildren(table(["Rank", "Sequence", "At least", "At most"], rows));
 }

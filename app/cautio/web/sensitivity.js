@@ -10,7 +10,8 @@ export async function showSensitivity({ question, answer }, baseline, activity) 
   const [ours, theirs] = [answer.actions, baseline ?? ["every other sequence"]].map(spelt);
   let verdict = `${ours} stays proved better than ${theirs} with constants up to ${found.proved_up_to} times as large.`;
   if (found.proved_up_to === null) verdict = `Even under the declared constants, ${ours} is not proved better than ${theirs}.`;
-  $("robustness").textContent = verdict;
+  else if (found.fails_at === null && found.complete) verdict = `No factor up to a million lets ${theirs} beat ${ours}.`;
+  $("robustness").textContent = verdict.replace("lets every other", "lets another");
 
   const x = found.curve.map(({ factor }) => factor);
   const line = (name, field, style, more = {}) => ({ name, x, y: found.curve.map((point) => point[field]), mode: "lines+markers", line: style, marker: { size: 5 }, ...more });
