@@ -90,8 +90,11 @@ class Worker:
             self._stopping.set()
             for work in self._works.values():
                 cancel(work.switch)
-            wait = 5 if self._running else 0
-        DBOS.destroy(workflow_completion_timeout_sec=wait)
+            is_busy = bool(self._running)
+        # Between two tasks nothing runs, but DBOS may be about to start the next one.
+        with suppress(StorageError):
+            is_busy = is_busy or bool(self._jobs.unfinished())
+        DBOS.destroy(workflow_completion_timeout_sec=5 if is_busy else 0)
         with suppress(StorageError):
             report_gone(self._store.engine, self._id)
 
