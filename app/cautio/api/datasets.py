@@ -18,7 +18,7 @@ from cautio.compiled import Deadline
 from cautio.errors import InvalidInputError
 from cautio.questions.call import Call
 from cautio.questions.kinds import KINDS
-from cautio.questions.parsing import parse
+from cautio.questions.reading import read_upload_options
 from cautio.questions.requests import DiagnosticsRequest, UploadOptions
 from cautio.services.datasets import upload
 from cautio.services.rows import MOST_NAMED_ROWS, MOST_ROWS, USUAL_ROWS, rows_of
@@ -162,4 +162,4 @@ def _options(form: FormData) -> Options:
             values[name] = orjson.loads(text) if name in UploadOptions.model_fields else text
         except orjson.JSONDecodeError as error:
             raise InvalidInputError(f"{name} is not JSON: {error}.", field=name) from None
-    return Options.of(**parse(UploadOptions, values).model_dump(exclude_none=True))
+    return read_upload_options(values)

@@ -14,15 +14,13 @@ from cautio.compiled import cancel, deadline_in
 from cautio.errors import CautioError
 from cautio.questions.call import Call
 from cautio.questions.kinds import KINDS
-from cautio.questions.parsing import parse
 from cautio.questions.problems import problem_of
-from cautio.questions.reading import read_question
-from cautio.questions.requests import Question, UploadOptions
+from cautio.questions.reading import read_question, read_upload_options
+from cautio.questions.requests import Question
 from cautio.services.datasets import upload
 from cautio.services.warm_up import warm_up
 from cautio.settings import Settings
 from cautio.store.store import Store
-from cautio.transitions.readers.plan import Options
 
 
 class Local:
@@ -39,7 +37,7 @@ class Local:
 
     def upload(self, log: Path, options: dict[str, Any]) -> Any:
         def read() -> Any:
-            given = Options.of(**parse(UploadOptions, options).model_dump(exclude_none=True))
+            given = read_upload_options(options)
             with log.open("rb") as file:
                 return upload(self._store.datasets, self._settings, file, log.name, given)
 

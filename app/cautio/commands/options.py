@@ -97,7 +97,14 @@ def reading(columns: str | None, lags: int, action_lags: int, float32: bool) -> 
     return named | {"lags": lags, "action_lags": action_lags, "float32": float32}
 
 
-def assumed(file: Path | None, discount: float | None, **pairs: str | None) -> dict[str, Any]:
+def question(
+    start: str,
+    time_limit: float | None,
+    file: Path | None,
+    discount: float | None,
+    **pairs: str | None,
+) -> dict[str, Any]:
+    """The fields that `bound` and `best` share."""
     fields = json_in(file, "--assume") if file else {}
     if not isinstance(fields, dict):
         raise BadParameter("it is not a JSON object", param_hint="--assume")
@@ -114,7 +121,12 @@ def assumed(file: Path | None, discount: float | None, **pairs: str | None) -> d
                 )
             named = zip(("dynamics", "reward"), parts, strict=True)
             fields[kind] = {name: numbers(part, f"--{kind}")[0] for name, part in named if part}
-    return fields | ({} if discount is None else {"discount": discount})
+    fields |= {} if discount is None else {"discount": discount}
+    return fields | {
+        "initial_state": numbers(start, "--start"),
+        "upper": True,
+        "time_limit": time_limit,
+    }
 
 
 def actions_in(text: str, dataset: Any) -> list[Any]:

@@ -108,7 +108,9 @@ def bound(
     """Bound the return of a sequence of actions, from below and above."""
     from cautio.commands.tables import show_bound
 
-    request = o.assumed(
+    request = o.question(
+        start,
+        time_limit,
         assume,
         discount,
         lipschitz=lipschitz,
@@ -116,11 +118,6 @@ def bound(
         tolerance=tolerance,
         disturbance=disturbance,
     )
-    request |= {
-        "initial_state": o.numbers(start, "--start"),
-        "upper": True,
-        "time_limit": time_limit,
-    }
     with _uploaded(log, o.reading(columns, lags, action_lags, float32), url, as_json) as (
         service,
         dataset,
@@ -156,7 +153,9 @@ def best(
     """Find the sequence whose worst case is best."""
     from cautio.commands.tables import show_ranking
 
-    request = o.assumed(
+    request = o.question(
+        start,
+        time_limit,
         assume,
         discount,
         lipschitz=lipschitz,
@@ -164,11 +163,6 @@ def best(
         tolerance=tolerance,
         disturbance=disturbance,
     )
-    request |= {
-        "initial_state": o.numbers(start, "--start"),
-        "upper": True,
-        "time_limit": time_limit,
-    }
     request |= {"horizon": horizon, "top": top, "method": method and method.value}
     with _uploaded(log, o.reading(columns, lags, action_lags, float32), url, as_json) as (
         service,

@@ -16,7 +16,7 @@ from cautio.bounds.problem import (
 )
 from cautio.compiled import ROUNDOFF, TINY, Deadline, Floats, share_of, without_grace
 from cautio.decisions.prefixes import Pruning
-from cautio.decisions.ranking import SEARCH_WORK, Entry, Planner, Ranking
+from cautio.decisions.ranking import GLANCE, SEARCH_WORK, Entry, Planner, Ranking
 from cautio.decisions.search import Search, search
 from cautio.decisions.tails import CAUTIOUS, HOPEFUL, no_tails, tabulate
 from cautio.errors import TooLargeError
@@ -30,7 +30,6 @@ _SEQUENCE_WORK = 2e4
 _FIRST_LOOK = ORDINARY_EFFORT._replace(work=2e6)
 # On longer sequences a short look closes nothing, and is better spent on more of them.
 _SHORT_HORIZON = 4
-_GLANCE = ORDINARY_EFFORT._replace(work=-1.0)
 
 _FEW_SEQUENCES = 64
 _LARGEST_TABLE = 100_000_000
@@ -101,7 +100,7 @@ class LipschitzPlanner(Planner):
         continues = not (self._is_noisy and self.method == EXACT)
         pruning = Pruning(self._hopeful, margin, self.method if sign > 0 else -1, continues)
         until = share_of(deadline, 0.7)
-        look = _FIRST_LOOK if len(self.problem.actions) <= _SHORT_HORIZON else _GLANCE
+        look = _FIRST_LOOK if len(self.problem.actions) <= _SHORT_HORIZON else GLANCE
         # A look also finds a witness, which must not leave exact with fewer sequences seen.
         work = self.work * (1.5 if self.method == EXACT else 1.0)
         seeding = without_grace(share_of(deadline, 0.25))

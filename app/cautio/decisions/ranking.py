@@ -7,6 +7,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from cautio.bounds.methods import ORDINARY_EFFORT
 from cautio.bounds.problem import EFFORT_LIMIT, REDUCED_ACCURACY, Problem
 from cautio.compiled import Deadline, Floats, seconds_left
 from cautio.tubes.guarantee import Guarantee, guarantee, named_method
@@ -14,6 +15,8 @@ from cautio.tubes.terms import Terms
 
 # In the solver's units of work, which are about nanoseconds.
 SEARCH_WORK = 1e9
+# The least effort that still gives a sequence a bound.
+GLANCE = ORDINARY_EFFORT._replace(work=-1.0)
 
 
 @dataclass(slots=True)

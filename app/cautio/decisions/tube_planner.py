@@ -3,7 +3,6 @@
 import heapq
 import math
 
-from cautio.bounds.methods import ORDINARY_EFFORT
 from cautio.bounds.problem import (
     CONTRADICTION,
     EFFORT_LIMIT,
@@ -13,12 +12,11 @@ from cautio.bounds.problem import (
 )
 from cautio.compiled import Deadline, Floats, seconds_left, share_of
 from cautio.decisions.beam import sweep
-from cautio.decisions.ranking import SEARCH_WORK, Entry, Planner, Ranking
+from cautio.decisions.ranking import GLANCE, SEARCH_WORK, Entry, Planner, Ranking
 from cautio.tubes.guarantee import guarantee, no_system_fits
 from cautio.tubes.terms import Terms
 from cautio.tubes.walk import NO_CHAIN
 
-_GLANCE = ORDINARY_EFFORT._replace(work=-1.0)
 # What Python adds to each sequence's work.
 _CALL_WORK = 1e5
 _SEEDS = 10
@@ -100,7 +98,7 @@ class TubePlanner(Planner):
                     ranking.status = TIME_LIMIT if is_late else EFFORT_LIMIT
                 continue
             problem = self.question(start, list(actions), sign, deadline)
-            found = guarantee(problem, self.terms, self.method, _GLANCE)
+            found = guarantee(problem, self.terms, self.method, GLANCE)
             work += found.work + _CALL_WORK
             if found.value == -math.inf:
                 refused = refused or Entry(list(actions), -math.inf, -math.inf, 0.0, SOLVED, found)

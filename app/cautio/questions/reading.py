@@ -18,8 +18,9 @@ from cautio.errors import BusyError, InvalidInputError, TooLargeError
 from cautio.questions.inline import InlineRows
 from cautio.questions.kinds import KINDS, JobRequest
 from cautio.questions.parsing import load, parse, require_no_repeats
-from cautio.questions.requests import AuditRequest, DataRequest, Question
+from cautio.questions.requests import AuditRequest, DataRequest, Question, UploadOptions
 from cautio.settings import Settings
+from cautio.transitions.readers.plan import Options
 
 Result = TypeVar("Result")
 
@@ -45,6 +46,10 @@ def read_job(body: bytes, settings: Settings) -> Submission:
 def read_audit(kind: str, body: bytes, settings: Settings) -> Submission:
     """The job that carries on this question's audit. Questions that assume the same share one."""
     return _READER.run(len(body), _audit, kind, body, settings)
+
+
+def read_upload_options(fields: dict[str, Any]) -> Options:
+    return Options.of(**parse(UploadOptions, fields).model_dump(exclude_none=True))
 
 
 def _loaded(body: bytes, settings: Settings) -> Any:
