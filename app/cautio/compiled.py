@@ -96,6 +96,11 @@ def without_grace(deadline: Deadline) -> Deadline:
     return Deadline(deadline.soft, deadline.soft, deadline.switch)
 
 
+def with_grace(deadline: Deadline) -> Deadline:
+    """For work that must be done in full or not at all."""
+    return Deadline(deadline.hard, deadline.hard, deadline.switch)
+
+
 def seconds_left(deadline: Deadline) -> float:
     return -math.inf if deadline.switch[0] else deadline.soft - time.clock_gettime(_MONOTONIC)
 

@@ -112,7 +112,7 @@ def back_test(
         if region is None or is_inside(logged[:, d:-1], region).all():
             widths.append(-upper.value - lower.value)
             enclosures.append(float(np.mean(lower.trace.sizes[-1, :d] / usual)))
-        counted.append(sum(move.is_counted for move in lower.trace.moves) / horizon)
+        counted.append(lower.trace.counted / horizon)
         has_ended = bool(np.isin(rows[-1], whole.terminal))
         last, slack = horizon - 1 if has_ended else len(rows) - 1, horizon * whole.reward.error
         total = logged[:, -1].sum()

@@ -28,7 +28,7 @@ class Residuals(NamedTuple):
 
 def posed(sample: Sample, assumptions: Assumptions, deadline: Deadline) -> tuple[Problem, Terms]:
     start, actions = np.zeros(sample.dimension), np.zeros(1, np.int64)
-    problem = pose(sample, assumptions, start, actions, discount=1.0, deadline=deadline)
+    problem = pose(sample, assumptions).asking(start, actions, deadline)
     return problem, terms_of(sample, assumptions)
 
 

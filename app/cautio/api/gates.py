@@ -56,44 +56,39 @@ class Gate:
         switch = deadline_in(0.0)
         future = self._pool.submit(contextvars.copy_context().run, work, switch)
         self._switches[future], done = switch, asyncio.wrap_future(future)
+        loop = asyncio.get_running_loop()
+        watchers: list[asyncio.TimerHandle | asyncio.Task[None]] = []
+
+        def watch() -> None:
+            watchers.append(asyncio.create_task(_stop_on_hang_up(request, future, switch)))
+            watchers.append(loop.call_later(self._longest_wait, future.cancel))
+
+        watchers.append(loop.call_later(_UNWATCHED_SECONDS, watch))
         try:
-            await asyncio.wait([done], timeout=_UNWATCHED_SECONDS)
-            if not done.done():
-                await self._watch(request, future, done, switch)
-            if future.cancelled() or is_cancelled(switch):
-                raise BusyError(
-                    "The request waited too long, or the server is stopping. Try again."
-                )
-            return done.result()
+            # Even cancelled work keeps its place until its thread is free.
+            result = await done
+            if not is_cancelled(switch):
+                return result
+        except (Exception, asyncio.CancelledError):
+            task = asyncio.current_task()
+            if (task and task.cancelling()) or not (future.cancelled() or is_cancelled(switch)):
+                raise
         finally:
             cancel(self._switches.pop(future))
-            # An error that nobody waits for any more must not be reported as forgotten.
-            done.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-
-    async def _watch(
-        self, request: Request, future: Future[Any], done: asyncio.Future[Any], switch: Deadline
-    ) -> None:
-        gone = asyncio.create_task(_hung_up(request))
-        giving_up = asyncio.get_running_loop().call_later(self._longest_wait, future.cancel)
-        try:
-            await asyncio.wait([done, gone], return_when=asyncio.FIRST_COMPLETED)
-            if gone.done():
-                cancel(switch)
-                future.cancel()
-                # Its place stays taken until its thread is free.
-                await asyncio.wait([done])
-        finally:
-            gone.cancel()
-            giving_up.cancel()
+            for watcher in watchers:
+                watcher.cancel()
+        raise BusyError("The request waited too long, or the server is stopping. Try again.")
 
     def cancel_all(self) -> None:
         for switch in self._switches.values():
             cancel(switch)
 
 
-async def _hung_up(request: Request) -> None:
+async def _stop_on_hang_up(request: Request, future: Future[Any], switch: Deadline) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
+    cancel(switch)
+    future.cancel()
 
 
 class Bodies:

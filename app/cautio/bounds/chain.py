@@ -12,7 +12,7 @@ import numpy as np
 from cautio.bounds.cones import Frontier
 from cautio.bounds.known import is_known, known_floor, known_slope
 from cautio.bounds.problem import EPS_F, EPS_R, L_F, L_R, Problem, constant_at, reward_of
-from cautio.compiled import ROUNDOFF, TINY, Floats, Ints, with_room
+from cautio.compiled import ROUNDOFF, TINY, Floats, Ints, copy_into, with_room
 from cautio.jit import inline, inner, routine
 from cautio.transitions.tree import squared_distance
 
@@ -36,6 +36,8 @@ class Chain(NamedTuple):
     doubt: float  # Σ γ^t·L_ρ·(radius of the smallest ball); it changes with units as bounds do
     tolerance: float  # differences in return below this are not worth a solver's time
     work: float
+    centres: Floats  # of each step's smallest ball
+    sizes: Floats  # its half-widths and its radius, which are all the same
 
 
 @routine
@@ -89,9 +91,9 @@ def _reach(problem: Problem, centre_row: int, radius: float, row: int) -> float:
 
 @routine
 def unfinished_chain() -> Chain:
-    none = np.zeros(0)
+    none, balls, path = np.zeros(0), first_ball(), np.empty((0, 0))
     return Chain(
-        -math.inf, first_ball()[:1], np.zeros(1), first_ball()[:0], none, none, none, 0.0, 0.0, 0.0
+        -math.inf, balls[:1], np.zeros(1), balls[:0], none, none, none, 0.0, 0.0, 0.0, path, path
     )
 
 
@@ -120,6 +122,10 @@ def settle(problem: Problem, candidates: Ints, picks: Ints, work: float) -> Chai
             position[ball], count = count, count + 1
 
     shares, multipliers, rewards = np.empty(horizon), np.zeros(horizon), np.empty(horizon)
+    centres, sizes = (
+        np.empty((horizon, len(problem.start))),
+        np.empty((horizon, len(problem.start) + 1)),
+    )
     value, magnitude, doubt, weight = 0.0, 0.0, 0.0, 1.0
     for t in range(horizon):
         picks[t, ENCLOSURE] = position[picks[t, ENCLOSURE]]
@@ -141,9 +147,24 @@ def settle(problem: Problem, candidates: Ints, picks: Ints, work: float) -> Chai
         magnitude += weight * (abs(level) + loss)
         ball = picks[t, ENCLOSURE]
         centre = centre_of(problem, balls[ball, ROW])
+        copy_into(centres[t], centre)
+        sizes[t].fill(radii[ball])
         doubt += weight * reward_slope(problem, t, centre, radii[ball]) * radii[ball]
         weight *= problem.discount
     value -= (2 * horizon + 8) * ROUNDOFF * magnitude + TINY
     rounding = 1e-13 * (horizon + len(problem.start)) * magnitude + 4 * TINY
     tolerance = _RELATIVE_TOLERANCE * doubt + rounding
-    return Chain(value, balls, radii, picks, shares, multipliers, rewards, doubt, tolerance, work)
+    return Chain(
+        value,
+        balls,
+        radii,
+        picks,
+        shares,
+        multipliers,
+        rewards,
+        doubt,
+        tolerance,
+        work,
+        centres,
+        sizes,
+    )

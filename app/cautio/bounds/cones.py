@@ -7,6 +7,7 @@ import numpy as np
 
 from cautio.bounds.core import core_of
 from cautio.bounds.problem import Problem, best_reward_in, reward_of
+from cautio.bounds.scan import Score, most_in
 from cautio.bounds.sweep import by_column, sweep
 from cautio.compiled import Floats, Ints, overdue, stack_memory, with_room
 from cautio.jit import inline, inner, routine
@@ -156,10 +157,14 @@ def advance(problem: Problem, root: int, cones: Cones, step: Step) -> Frontier:
             return _undominated(problem, links[:0], costs, best_row, best_cost, step, 0.0)
         node = stack[depth]
         leader = table[best_row, d : 2 * d]
+        score = Score(
+            step.reward_weight, step.slope, step.gain * cones.slope, apex, 0.0, leader, 0.0
+        )
+        least = step.gain * core_cost - best_cost
+        if most_in(problem, score, node, least) <= least:
+            continue
         useless = best_cost + step.slope * math.sqrt(squared_reach(leader, leader, boxes, node, d))
         ceiling = _ceiling(step, useless, best_reward_in(problem, node))
-        if core_cost + cones.slope * math.sqrt(squared_gap(apex, apex, boxes, node, 0)) >= ceiling:
-            continue
         if lowest(cones, 0, boxes[node, LOW, :d], boxes[node, HIGH, :d], ceiling, ceiling)[1] < 0:
             continue
         if nodes[node, RIGHT] >= 0:

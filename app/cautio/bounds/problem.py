@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Callable
-from functools import cache
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from cautio.compiled import Deadline, Floats, Ints
+from cautio.compiled import Deadline, Floats, Ints, deadline_in
 from cautio.errors import UnboundedGrowthError
 from cautio.jit import inline, routine
 from cautio.transitions.assumptions import Assumptions, Rule, Rules
+from cautio.transitions.fits import Planes
 from cautio.transitions.sample import Sample
 from cautio.transitions.tree import HIGH, LOW, Tree
 
@@ -45,41 +45,38 @@ class Problem(NamedTuple):
     radius: float  # of the initial state
     known: Floats  # by action, `KnownReward.matrix`; empty unless the reward is known
     region: Floats  # (LOW, HIGH) × coordinate
+    planes: Planes  # over the tree
+
+    def asking(
+        self, start: Floats, actions: Ints, deadline: Deadline, discount: float = 1.0
+    ) -> "Problem":
+        """`start` is in scaled units."""
+        return self._replace(
+            discount=float(discount), start=start, actions=actions, deadline=deadline
+        )
 
 
-def pose(
-    sample: Sample,
-    assumptions: Assumptions,
-    start: Floats,
-    actions: Ints,
-    *,
-    discount: float,
-    deadline: Deadline,
-) -> Problem:
-    """`start` is in scaled units."""
+def pose(sample: Sample, assumptions: Assumptions) -> Problem:
+    """A problem with no steps and no time, for `asking` to fill in."""
     d, (scale, region) = sample.dimension, assumptions.scope
     by_action = [assumptions.rules[action] for action in sample.actions]
     rows = {rules: _constants(sample, rules) for rules in set(by_action)}
     known = [rules.known.matrix(scale) for rules in by_action if rules.known]
-    box = np.array(region) / (scale or 1.0) if region else _whole_space(d)
+    box = np.array(region or [[-math.inf] * d, [math.inf] * d]) / (scale or 1.0)
     return Problem(
         sample.tree,
         sample.roots,
         np.array([rows[rules] for rules in by_action], np.float64),
-        float(discount),
         1.0,
-        start,
-        actions,
-        deadline,
+        1.0,
+        np.zeros(d),
+        np.empty(0, np.int64),
+        deadline_in(0.0),
         float(assumptions.initial_radius),
         np.array(known).reshape(-1, d + 1, d + 1),
         box,
+        sample.planes,
     )
-
-
-@cache
-def _whole_space(d: int) -> Floats:
-    return np.array([[-math.inf] * d, [math.inf] * d])
 
 
 def _constants(sample: Sample, rules: Rules) -> tuple[float, ...]:
@@ -99,11 +96,12 @@ def _allowance(rule: Rule) -> float:
     return math.nextafter(total, math.inf) if rule.disturbance else total
 
 
-def require_finite(sample: Sample, problem: Problem, taken: Floats) -> None:
-    """Refuse a problem whose balls could overflow. `taken` has each step's constants."""
+def require_finite(sample: Sample, problem: Problem) -> None:
+    """Refuse a problem whose balls could overflow."""
+    taken = problem.constants.take(problem.actions, axis=0).tolist()
     extent = math.hypot(*problem.start.tolist()) + problem.radius + sample.state.magnitude
-    extent += sample.successor.magnitude + max(row[EPS_F] for row in taken.tolist())
-    slopes = [max(slope, 1.0) for slope in taken[:, L_F].tolist()]
+    extent += sample.successor.magnitude + max([row[EPS_F] for row in taken])
+    slopes = [max(row[L_F], 1.0) for row in taken]
     digits = math.log10(1 + extent) + sum(map(math.log10, slopes))
     if len(problem.known):
         digits = 2 * digits + math.log10(1 + np.abs(problem.known).max())
@@ -123,18 +121,48 @@ def levelled(problem: Problem, pick: Callable[..., Floats]) -> Problem:
 
 @routine
 def varied(problem: Problem, actions: Ints, sign: float) -> Problem:
-    tree, roots, constants, discount, _, start, _, deadline, radius, known, region = problem
+    return varied_until(problem, actions, sign, problem.deadline)
+
+
+@routine
+def varied_until(problem: Problem, actions: Ints, sign: float, deadline: Deadline) -> Problem:
+    tree, roots, constants, discount, _, start, _, _, radius, known, region, planes = problem
     return Problem(
-        tree, roots, constants, discount, sign, start, actions, deadline, radius, known, region
+        tree,
+        roots,
+        constants,
+        discount,
+        sign,
+        start,
+        actions,
+        deadline,
+        radius,
+        known,
+        region,
+        planes,
     )
 
 
 @routine
-def rerouted(problem: Problem, tree: Tree, roots: Ints, deadline: Deadline) -> Problem:
-    """The same question of other transitions, or with another deadline."""
-    _, _, constants, discount, sign, start, actions, _, radius, known, region = problem
+def rerouted(problem: Problem, tree: Tree, roots: Ints) -> Problem:
+    """The same question of other transitions."""
+    _, _, constants, discount, sign, start, actions, deadline, radius, known, region, planes = (
+        problem
+    )
+    none = Planes(planes.slots[:0], planes.numbers)
     return Problem(
-        tree, roots, constants, discount, sign, start, actions, deadline, radius, known, region
+        tree,
+        roots,
+        constants,
+        discount,
+        sign,
+        start,
+        actions,
+        deadline,
+        radius,
+        known,
+        region,
+        none,
     )
 
 

@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.bounds.problem import Problem, best_reward_in, reward_of
-from cautio.compiled import Floats, Ints, stack_memory
+from cautio.compiled import TINY, Floats, Ints, stack_memory
 from cautio.jit import inline, inner, kernel, routine
+from cautio.transitions.fits import LEVEL, NORM, RESIDUAL
 from cautio.transitions.tree import (
     RIGHT,
     START,
     STOP,
+    half_width,
+    middle,
     squared_distance,
     squared_gap,
     squared_reach,
@@ -50,20 +53,53 @@ def score_of(problem: Problem, score: Score, row: int) -> float:
     value = score.reward_weight * reward_of(problem, row)
     if score.successor_weight:
         squared = squared_distance(score.successor, table, row, len(score.state))
-        value += math.sqrt(squared + score.successor_height)
+        value += score.successor_weight * math.sqrt(squared + score.successor_height)
     squared = squared_distance(score.state, table, row, 0)
     return value - score.slope * math.sqrt(squared + score.height)
 
 
 @inline
-def _most_in(problem: Problem, score: Score, node: int) -> float:
+def most_in(problem: Problem, score: Score, node: int, floor: float) -> float:
+    """A limit on the scores in a node. It is not refined once it is at or below `floor`."""
     boxes = problem.tree.boxes
     value = score.reward_weight * best_reward_in(problem, node)
     if score.successor_weight:
         squared = squared_reach(score.successor, score.successor, boxes, node, len(score.state))
-        value += math.sqrt(squared + score.successor_height)
+        value += score.successor_weight * math.sqrt(squared + score.successor_height)
     squared = squared_gap(score.state, score.state, boxes, node, 0)
-    return value - score.slope * math.sqrt(squared + score.height)
+    value -= score.slope * math.sqrt(squared + score.height)
+    slots, has_outputs = problem.planes.slots, score.reward_weight or score.successor_weight
+    if len(slots) and has_outputs and value > floor and squared > 0.0 and slots[node] >= 0:
+        return min(value, _most_on_plane(problem, score, node))
+    return value
+
+
+@inner
+def _most_on_plane(problem: Problem, score: Score, node: int) -> float:
+    """Linearise the score at the centre of the box, where its terms largely cancel.
+
+    A distance is above its tangent, and ‖v‖ ≤ (‖v‖²/τ + τ)/2 for any τ.
+    """
+    boxes, d = problem.tree.boxes, len(score.state)
+    plane, weight = (
+        problem.planes.numbers[problem.planes.slots[node]],
+        problem.sign * score.reward_weight,
+    )
+    apart, tau = score.height, score.successor_height + TINY * TINY
+    for i in range(d):
+        apart += (middle(boxes, node, i) - score.state[i]) ** 2
+        tau += (plane[i, LEVEL] - score.successor[i]) ** 2
+        tau += (plane[0, NORM] * half_width(boxes, node, i)) ** 2
+    apart, tau = math.sqrt(apart), math.sqrt(tau)
+    value = weight * plane[d, LEVEL] + score.reward_weight * plane[d, RESIDUAL]
+    value += score.successor_weight * (tau + plane[0, RESIDUAL]) - score.slope * apart
+    outwards, inwards = score.successor_weight / tau, score.slope / apart
+    for i in range(d):
+        trend = weight * plane[d, i] - inwards * (middle(boxes, node, i) - score.state[i])
+        for j in range(d if outwards else 0):
+            trend += outwards * (plane[j, LEVEL] - score.successor[j]) * plane[j, i]
+        value += abs(trend) * half_width(boxes, node, i)
+    return float(value)
 
 
 @inner
@@ -77,10 +113,13 @@ def highest(
     while depth > 0:
         depth -= 1
         node = stack[depth]
-        most = _most_in(problem, score, node)
+        most = most_in(problem, score, node, floor)
         while most > floor and nodes[node, RIGHT] >= 0:
             node, other = node + 1, nodes[node, RIGHT]
-            most, other_most = _most_in(problem, score, node), _most_in(problem, score, other)
+            most, other_most = (
+                most_in(problem, score, node, floor),
+                most_in(problem, score, other, floor),
+            )
             if other_most > most:
                 node, other, most, other_most = other, node, other_most, most
             if other_most > floor:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cautio.bounds.assembly import Frame, Path
-from cautio.bounds.chain import ENCLOSURE, REWARD_ROW, ROW, Chain, centre_of
+from cautio.bounds.chain import ENCLOSURE, REWARD_ROW, ROW, Chain
 from cautio.bounds.known import is_known, known_value, least_bend
 from cautio.bounds.leaf import (
     ANCHOR,
@@ -58,7 +58,7 @@ def first_rules(problem: Problem, chain: Chain) -> Ints:
     rows, values = np.empty(2 * batch, np.int64), np.empty(2 * batch)
     for t in range(horizon):
         action, first = problem.actions[t], count
-        centre = centre_of(problem, chain.balls[chain.picks[t, ENCLOSURE], ROW])
+        centre = chain.centres[t]
         if is_known(problem):
             for i in range(d):
                 count = _add(rules, count, count, ANCHOR, t, i)

@@ -1,15 +1,20 @@
 """The cited transitions must be the user's own, and must fit the stated constants."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from fractions import Fraction
+from itertools import repeat
 
-from cautio.checker.exact import squared_steps
+from cautio.checker.exact import Point, squared_steps, wholes
 from cautio.checker.question import Question, Rule
 from cautio.checker.reading import Action, Json, RejectedError
 
 # Whether the data hold a transition with this action, state, reward and next state.
 Lookup = Callable[[Action, tuple[float, ...], float, tuple[float, ...]], bool]
+
+# Well clear of underflow, as its reciprocal is of overflow.
+_SAFE = 1e-200
 
 
 def require_in_data(cited: Json, dimension: int, has: Lookup) -> None:
@@ -26,22 +31,20 @@ def require_consistent(question: Question) -> None:
     for position, transition in enumerate(question.transitions):
         by_action[transition.action].append(position)
     rows, step = question.transitions, question.grid.denominator
-    reward_step = max((row.reward.denominator for row in rows), default=1)
-    rewards = [int(row.reward * reward_step) for row in rows]
+    rewards, reward_step = wholes([row.reward for row in rows])
     for action, positions in by_action.items():
-        dynamics = _PairTest(question.rules[action].dynamics, step, step)
-        rule = question.rules[action].reward
-        reward = None if rule.lipschitz is None else _PairTest(rule, step, reward_step)
-        for count, i in enumerate(positions):
+        rules, states = question.rules[action], _Points([rows[i].state for i in positions], step)
+        outputs = {"dynamics": _Points([rows[i].next_state for i in positions], step)}
+        if rules.reward.lipschitz is not None:
+            outputs["reward"] = _Points([(rewards[i],) for i in positions], reward_step)
+        tests = {name: _PairTest(getattr(rules, name), states, outputs[name]) for name in outputs}
+        for i in range(len(positions)):
             question.tick()
-            for j in positions[:count]:
-                apart = squared_steps(rows[i].state, rows[j].state)
-                if not dynamics.passes(
-                    apart, squared_steps(rows[i].next_state, rows[j].next_state)
-                ):
-                    raise _contradiction(j, i, "dynamics")
-                if reward and not reward.passes(apart, (rewards[i] - rewards[j]) ** 2):
-                    raise _contradiction(j, i, "reward")
+            apart = states.distances_to_earlier(i)
+            for name, test in tests.items():
+                for j in test.doubtful(i, apart):
+                    if not test.passes(i, j):
+                        raise _contradiction(positions[j], positions[i], name)
 
 
 def _contradiction(first: int, second: int, name: str) -> RejectedError:
@@ -50,15 +53,41 @@ def _contradiction(first: int, second: int, name: str) -> RejectedError:
     )
 
 
+class _Points:
+    """Doubles, as whole multiples of 1/step and as they were."""
+
+    def __init__(self, exact: list[Point], step: int) -> None:
+        self.exact, self.step = exact, step
+        self._doubles = [tuple(x / step for x in point) for point in exact]
+
+    def distances_to_earlier(self, i: int) -> list[float]:
+        return [*map(math.dist, self._doubles[:i], repeat(self._doubles[i]))]
+
+
 class _PairTest:
     """‖Δoutput‖ ≤ L·‖Δx‖ + 2ε, cleared of fractions and roots: a·√out ≤ b·√in + c."""
 
-    def __init__(self, rule: Rule, input_step: int, output_step: int) -> None:
-        slope = rule.slope * Fraction(output_step, input_step)
-        slack = 2 * rule.noise * output_step
+    def __init__(self, rule: Rule, states: _Points, outputs: _Points) -> None:
+        self._states, self._outputs, self._slope = states, outputs, float(rule.slope)
+        slope = rule.slope * Fraction(outputs.step, states.step)
+        slack = 2 * rule.noise * outputs.step
         a = max(slope.denominator, slack.denominator)
-        self.a2, self.b2, self.c2 = a * a, int(slope * a) ** 2, int(slack * a) ** 2
+        self._a2, self._b2, self._c2 = a * a, int(slope * a) ** 2, int(slack * a) ** 2
 
-    def passes(self, squared_input: int, squared_output: int) -> bool:
-        excess = self.a2 * squared_output - self.b2 * squared_input - self.c2
-        return excess <= 0 or excess * excess <= 4 * self.b2 * self.c2 * squared_input
+    def doubtful(self, i: int, apart: list[float]) -> list[int]:
+        """The earlier rows, except those that pass by far more than doubles can be off."""
+        slope, changes = self._slope * (1 - 1e-9), self._outputs.distances_to_earlier(i)
+        return [
+            j
+            for j, distance in enumerate(apart)
+            if not (
+                _SAFE < distance < 1 / _SAFE and changes[j] + _SAFE <= slope * distance < 1 / _SAFE
+            )
+        ]
+
+    def passes(self, i: int, j: int) -> bool:
+        apart, change = (
+            squared_steps(p.exact[i], p.exact[j]) for p in (self._states, self._outputs)
+        )
+        excess = self._a2 * change - self._b2 * apart - self._c2
+        return excess <= 0 or excess * excess <= 4 * self._b2 * self._c2 * apart

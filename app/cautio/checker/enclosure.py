@@ -12,8 +12,9 @@ Vector = tuple[list[int], int]
 
 
 def tightened(sizes: Sizes) -> Sizes:
-    widths = [above(min(width, sizes[-1])) for width in sizes[:-1]]
-    return [*widths, min(above(sizes[-1]), norm_above(widths))]
+    radius = above(sizes[-1])
+    widths = [min(above(width), radius) for width in sizes[:-1]]
+    return [*widths, min(radius, norm_above(widths))]
 
 
 class Error:

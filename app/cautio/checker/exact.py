@@ -23,7 +23,7 @@ class Grid:
         return numerator * (self.denominator // denominator)
 
     def point(self, numbers: Sequence[float]) -> Point:
-        return tuple(self.whole(number) for number in numbers)
+        return tuple(map(self.whole, numbers))
 
     def squared_distance(self, p: Point, q: Point) -> Fraction:
         return Fraction(squared_steps(p, q), self.denominator**2)
@@ -39,9 +39,9 @@ def squared_steps(p: Point, q: Point) -> int:
 
 
 def wholes(numbers: Sequence[float] | Sequence[Fraction]) -> tuple[list[int], int]:
-    """Binary fractions as whole numbers over one power of two."""
+    """As whole numbers over one denominator, which for binary fractions is a power of two."""
     ratios = [number.as_integer_ratio() for number in numbers]
-    common = max((denominator for _, denominator in ratios), default=1)
+    common = math.lcm(*[denominator for _, denominator in ratios])
     return [numerator * (common // denominator) for numerator, denominator in ratios], common
 
 
@@ -58,18 +58,24 @@ def root_above(numerator: int, denominator: int) -> Fraction:
 
 
 def norm_above(vector: Iterable[Fraction]) -> Fraction:
-    return root_above(*sum((x * x for x in vector), Fraction(0)).as_integer_ratio())
+    numbers, denominator = wholes(list(vector))
+    return root_above(dot(numbers, numbers), denominator**2)
 
 
 def below(value: Fraction) -> Fraction:
     """A short binary fraction just at or below the value."""
-    numerator, denominator = value.as_integer_ratio()
-    shift = max(BITS + denominator.bit_length() - numerator.bit_length(), 0)
-    return Fraction((numerator << shift) // denominator, 1 << shift)
+    return _shortened(value, 1)
 
 
 def above(value: Fraction) -> Fraction:
-    return -below(-value)
+    return _shortened(value, -1)
+
+
+def _shortened(value: Fraction, sign: int) -> Fraction:
+    numerator, denominator = value.as_integer_ratio()
+    shift = max(BITS + denominator.bit_length() - numerator.bit_length(), 0)
+    whole, rest = divmod(sign * numerator << shift, denominator)
+    return Fraction(sign * whole, 1 << shift) if rest else value
 
 
 def float_below(value: Fraction) -> float:

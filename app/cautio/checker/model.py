@@ -1,7 +1,9 @@
 """What blends of transitions prove about an affine model of the successor or the reward."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
+from operator import sub
 
 from cautio.checker.enclosure import Enclosure, Error, Sizes, Vector, tightened
 from cautio.checker.exact import Point, above, dot, norm_above, root_above, wholes
@@ -57,14 +59,14 @@ def read_model(question: Question, t: int, frame: Frame, model: Json, is_reward:
     rules, radius = question.rules_at(t), frame.radius
     limits = [rules.reward] * 2 if is_reward else [*rules.coordinates, rules.dynamics]
     centre = model.only("centre", "blends", "jacobian")["centre"].vector(len(limits) - 1)
-    by_target: list[list[tuple[list[Fraction], Sizes]]] = [[] for _ in range(len(frame.axes) + 1)]
+    by_target: list[list[tuple[Vector, Sizes]]] = [[] for _ in range(len(frame.axes) + 1)]
     for blend in model["blends"]:
         question.tick()
         blend.only("transitions", "weights", "axis")
         j = blend["axis"].index(len(frame.axes)) if "axis" in blend else -1
         axis = frame.axes[j] if j >= 0 else None
         by_target[j].append(_blend(question, t, frame.centre, axis, blend, limits, is_reward))
-    value = _sizes_about(model, [*map(Fraction, centre)], by_target[-1])
+    value = _sizes_about(model, wholes(centre), by_target[-1])
     flat = tightened(
         [v + rule.slope * radius + rule.disturbance for v, rule in zip(value, limits, strict=True)]
     )
@@ -73,18 +75,23 @@ def read_model(question: Question, t: int, frame: Frame, model: Json, is_reward:
 
     model.require(len(frame.axes) > 0, "has a jacobian, but its step has no axes")
     jacobian = model["jacobian"].matrix(len(centre), question.dimension)
-    rows = [wholes(row) for row in jacobian]
+    entries, under = wholes([x for row in jacobian for x in row])
+    rows = [entries[i : i + question.dimension] for i in range(0, len(entries), question.dimension)]
     doubts = [
-        _sizes_about(model, [Fraction(dot(row, u), under * below) for row, under in rows], blends)
+        _sizes_about(model, ([dot(row, u) for row in rows], under * below), blends)
         for (u, below), blends in zip(frame.axes, by_target, strict=False)
     ]
-    size, error = norm_above(Fraction(x) for row in jacobian for x in row), []
+    size, error = root_above(dot(entries, entries), under**2), []
+    (extents, extent_step), skewed_radius = wholes(frame.extents), radius * (1 + SKEW)
+    rest = {
+        rule: (SKEW * (rule.slope + size) + rule.bend / 2 * radius) * radius + rule.disturbance
+        for rule in set(limits)
+    }
     for o, rule in enumerate(limits):
-        own = [sizes[o] for sizes in doubts]
-        along = sum((d * extent for d, extent in zip(own, frame.extents, strict=True)), Fraction(0))
-        along = min(along, norm_above(own) * radius * (1 + SKEW))
-        skewed, bent = SKEW * (rule.slope + size) * radius, rule.bend / 2 * radius**2
-        error.append(value[o] + along + skewed + bent + rule.disturbance)
+        own, step = wholes([sizes[o] for sizes in doubts])
+        along = Fraction(dot(own, extents), step * extent_step)
+        along = min(along, root_above(dot(own, own), step**2) * skewed_radius)
+        error.append(value[o] + along + rest[rule])
     return Model(centre, jacobian, tightened(error), flat)
 
 
@@ -96,14 +103,14 @@ def _blend(
     blend: Json,
     limits: list[Rule],
     is_reward: bool,
-) -> tuple[list[Fraction], Sizes]:
+) -> tuple[Vector, Sizes]:
     """The weighted outputs, and how far from them the value, or a derivative, can be."""
     cited: list[Transition] = [question.cited(index, t) for index in blend["transitions"]]
     blend.require(len(cited) > 0, "has no transitions")
     weights, one = wholes(blend["weights"].vector(len(cited) - 1))
     weights.insert(0, (0 if axis else one) - sum(weights))
     sizes, step = [abs(w) for w in weights], question.grid.denominator
-    offsets = [[x - z for x, z in zip(row.state, centre, strict=True)] for row in cited]
+    offsets = [[*map(sub, row.state, centre)] for row in cited]
     by_coordinate = list(zip(*offsets, strict=True))
 
     target, under = axis or ([0] * len(centre), 1)
@@ -114,38 +121,40 @@ def _blend(
         root_above(dot(missed, missed), (one * step * under) ** 2),
         Fraction(sum(sizes), one),
     )
-    spread = Fraction(dot(sizes, [dot(x, x) for x in offsets]), one * step**2)
+    spread, divisor = dot(sizes, [dot(x, x) for x in offsets]), 1
     if not axis:
-        lean = [dot(sizes, x) for x in by_coordinate]
-        spread -= Fraction(dot(lean, lean), one * step**2 * (sum(sizes) + one))
-    spread = above(spread)
+        lean, divisor = [dot(sizes, x) for x in by_coordinate], sum(sizes) + one
+        spread = spread * divisor - dot(lean, lean)
+    half_spread = above(Fraction(spread, 2 * one * step**2 * divisor))
     errors = {
         rule: rule.slope * miss
         + rule.noise * mass
-        + (rule.bend * spread / 2 if len(cited) > 1 else 0)
+        + (rule.bend * half_spread if len(cited) > 1 else 0)
         for rule in set(limits)
     }
     if is_reward:
         rewards, under = wholes([row.reward for row in cited])
-        means = [Fraction(dot(weights, rewards), one * under)]
+        means = [dot(weights, rewards)], one * under
     else:
         successors = zip(*(row.next_state for row in cited), strict=True)
-        means = [Fraction(dot(weights, y), one * step) for y in successors]
+        means = [dot(weights, y) for y in successors], one * step
     return means, [errors[rule] for rule in limits]
 
 
-def _sizes_about(
-    model: Json, centre: list[Fraction], blends: list[tuple[list[Fraction], Sizes]]
-) -> Sizes:
+def _sizes_about(model: Json, centre: Vector, blends: list[tuple[Vector, Sizes]]) -> Sizes:
     model.require(len(blends) > 0, "lacks a blend for its value or for an axis")
+    vectors = [centre, *(v for means, errors in blends for v in (means, wholes(errors)))]
+    common = math.lcm(*[under for _, under in vectors])
+    middle, *rest = ([x * (common // under) for x in numbers] for numbers, under in vectors)
+    found = [([*map(sub, m, middle)], e) for m, e in zip(rest[::2], rest[1::2], strict=True)]
     sizes = []
-    for o, middle in enumerate(centre):
-        low = max(means[o] - errors[o] for means, errors in blends)
-        high = min(means[o] + errors[o] for means, errors in blends)
+    for o in range(len(middle)):
+        low = max([offsets[o] - errors[o] for offsets, errors in found])
+        high = min([offsets[o] + errors[o] for offsets, errors in found])
         model.require(low <= high, "shows that no system fits the data and the assumptions")
-        sizes.append(max(high - middle, middle - low))
+        sizes.append(Fraction(max(high, -low), common))
     radius = min(
-        norm_above(mean - middle for mean, middle in zip(means, centre, strict=True)) + errors[-1]
-        for means, errors in blends
+        root_above(dot(offsets, offsets), common**2) + errors[-1]
+        for (offsets, _), (_, errors) in zip(found, blends, strict=True)
     )
     return tightened([*sizes, radius])

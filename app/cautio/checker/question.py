@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 from cautio.checker.exact import Grid, Point, above, below
 from cautio.checker.reading import Action, Json, RejectedError
@@ -12,7 +13,7 @@ from cautio.checker.reading import Action, Json, RejectedError
 _KINDS = ("lipschitz", "tolerance", "disturbance", "curvature")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     lipschitz: Fraction | None
     tolerance: Fraction
@@ -31,12 +32,12 @@ class Rule:
             raise RejectedError("The proof uses a curvature that is not assumed.")
         return self.curvature
 
-    @property
+    @cached_property
     def noise(self) -> Fraction:
         """In a logged value."""
         return self.tolerance + self.disturbance
 
-    @property
+    @cached_property
     def allowance(self) -> Fraction:
         """Between a logged value and a future one at the same state."""
         return self.tolerance + 2 * self.disturbance
@@ -130,7 +131,7 @@ def read_question(certificate: Json, sign: int, tick: Callable[[], None]) -> Que
         row.only("row", "state", "action", "reward", "next_state")["row"].index(sys.maxsize)
         row.require(row["action"].action() in rules, "took an action with no assumptions")
         rows.append((row, scaled(row["state"]), scaled(row["next_state"])))
-        row.require(_holds(given, row["state"].vector(d)), "starts outside the region")
+        row.require(not given or _holds(given, row["state"].vector(d)), "starts outside the region")
     coordinates = [x for _, state, successor in rows for x in state + successor]
     grid = Grid([*start, *coordinates, *_proof_coordinates(certificate["proof"])])
     transitions = [

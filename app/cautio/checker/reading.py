@@ -17,7 +17,7 @@ class RejectedError(Exception):
     """Why a certificate is not valid."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Json:
     """A JSON value that knows its place in the certificate."""
 
@@ -40,8 +40,8 @@ class Json:
         return key in self.value
 
     def __getitem__(self, key: str) -> "Json":
-        if key not in self:
-            raise RejectedError(f"{self.place} has no {key}.")
+        if type(self.value) is not dict or key not in self.value:
+            self.require(key in self, f"has no {key}")
         return Json(self.value[key], self, key)
 
     def __iter__(self) -> Iterator["Json"]:
@@ -50,8 +50,9 @@ class Json:
 
     def only(self, *keys: str) -> "Json":
         """An unknown field could be an assumption that this checker would ignore."""
-        known = sum(key in self for key in keys)
-        self.require(known == len(self.value), f"has a field other than {', '.join(keys)}")
+        self.require(type(self.value) is dict, "is not an object")
+        if self.value.keys() - keys:
+            raise RejectedError(f"{self.place} has a field other than {', '.join(keys)}.")
         return self
 
     def number(self, least: float = -math.inf) -> float:
@@ -76,7 +77,11 @@ class Json:
         return action
 
     def vector(self, length: int) -> tuple[float, ...]:
-        numbers = tuple(item.number() for item in self)
+        is_plain = type(self.value) is list and {*map(type, self.value)} == {float}
+        if is_plain and math.isfinite(sum(self.value)):
+            numbers = tuple(self.value)
+        else:
+            numbers = tuple(item.number() for item in self)
         self.require(len(numbers) == length, f"does not have {length} coordinates")
         return numbers
 

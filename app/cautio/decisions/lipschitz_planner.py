@@ -2,6 +2,7 @@
 
 import math
 from operator import attrgetter
+from typing import Any
 
 from cautio.bounds.methods import ORDINARY_EFFORT, raise_failure
 from cautio.bounds.problem import (
@@ -18,7 +19,7 @@ from cautio.compiled import ROUNDOFF, TINY, Deadline, Floats, share_of, without_
 from cautio.decisions.prefixes import Pruning
 from cautio.decisions.ranking import GLANCE, SEARCH_WORK, Entry, Planner, Ranking
 from cautio.decisions.search import Search, search
-from cautio.decisions.tails import CAUTIOUS, HOPEFUL, no_tails, tabulate
+from cautio.decisions.tails import CAUTIOUS, HOPEFUL, Tails, no_tails, tabulate
 from cautio.errors import TooLargeError
 from cautio.transitions.sample import Sample
 from cautio.tubes.guarantee import from_first_order
@@ -75,18 +76,31 @@ class LipschitzPlanner(Planner):
         problem = self.problem._replace(
             deadline=without_grace(share_of(self.problem.deadline, 0.4))
         )
-        thin = self.sample if stride == 1 else self.sample.thinned(stride)
-        self._hopeful = tabulate(problem, thin.tree, thin.roots, self._no_tails, HOPEFUL)
+        self._hopeful = self._table(problem, stride, HOPEFUL)
         if self.sequences > _FEW_SEQUENCES:
             # CGRL's own ranking is exact only on the whole sample. Other methods need just a start.
-            rows = self.sample if self.method == CGRL else thin
-            if len(rows.rows) * len(problem.actions) > _LARGEST_TABLE:
+            stride = 1 if self.method == CGRL else stride
+            if len(self.sample.rows) // stride * len(problem.actions) > _LARGEST_TABLE:
                 raise TooLargeError(
                     f"Ranking by cgrl needs transitions × horizon to be at most {_LARGEST_TABLE}. "
                     "Shorten the horizon or choose another method.",
                     field="horizon",
                 )
-            self._cautious = tabulate(problem, rows.tree, rows.roots, self._no_tails, CAUTIOUS)
+            self._cautious = self._table(problem, stride, CAUTIOUS)
+
+    def _table(self, problem: Problem, stride: int, outlook: float) -> Tails:
+        """It does not depend on the initial state, so later questions reuse it."""
+
+        def make() -> Tails:
+            rows = self.sample if stride == 1 else self.sample.thinned(stride)
+            return tabulate(problem, rows.tree, rows.roots, self._no_tails, outlook)
+
+        def arrays(tails: Tails) -> list[Any] | None:
+            own = [tails.costs, tails.floors, *(tails.tree if stride > 1 else ())]
+            return own if len(tails.costs) else None
+
+        key = problem.constants.tobytes(), problem.discount, len(problem.actions), stride, outlook
+        return self.sample.memo.get(key, make, arrays)
 
     def rank(
         self,

@@ -13,7 +13,7 @@ from cautio.bounds.scan import distances_to_data
 from cautio.compiled import TINY, Deadline, Floats
 from cautio.decisions.choice import Regret
 from cautio.decisions.ranking import Entry, Planner
-from cautio.proofs.steps import path_of
+from cautio.proofs.enclosures import path_of
 
 _MOST_RIVALS = 8
 # A locally worst trajectory is enough to aim at.
@@ -71,7 +71,7 @@ def _likely_path(planner: Planner, problem: Problem) -> tuple[Floats, Floats]:
     """The states that set a bound, and how far from each the true state may be."""
     if planner.terms is not None:
         found = planner.prove(problem)
-        centres, sizes = path_of(problem, found)
+        centres, sizes = path_of(found)
         inside = len(found.trace.moves) if found.trace else len(centres)
         return centres[:inside], 2 * sizes[:inside, -1]
     near, far = (

@@ -162,7 +162,7 @@ def _obstruct(problem: Problem, pruning: Pruning, prefixes: Prefixes, node: int)
 def _move_downhill(problem: Problem, tails: Tails, t: int, state: Floats, length: float) -> None:
     """Any direction gives a true limit. This one is the trend of the nearest transitions' worth."""
     d, table = len(state), tails.tree.table
-    tabulated = rerouted(problem, tails.tree, tails.roots, problem.deadline)
+    tabulated = rerouted(problem, tails.tree, tails.roots)
     rows, worth = np.empty(3 * d + 3, np.int64), np.empty(3 * d + 3)
     count = highest(tabulated, problem.actions[t], nearness_score(state), -math.inf, rows, worth)
     mean = 0.0

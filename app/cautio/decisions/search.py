@@ -17,8 +17,8 @@ from cautio.bounds.problem import (
     SOLVED,
     TIME_LIMIT,
     Problem,
-    rerouted,
     varied,
+    varied_until,
 )
 from cautio.bounds.prove import prove
 from cautio.bounds.result import Bound
@@ -89,7 +89,7 @@ def search(problem: Problem, wanted: Search, pruning: Pruning, viterbi: Tails) -
             is_viterbi &= problem.constants[action, slope] == problem.constants[0, slope]
     seeds = wanted.top + _MOST_TIES if is_viterbi else min(wanted.top, _MOST_SEEDS)
     seeded = best_chains(
-        rerouted(problem, problem.tree, problem.roots, wanted.seeding), viterbi, seeds
+        varied_until(problem, problem.actions, 1.0, wanted.seeding), viterbi, seeds
     )
     board = _Board(np.empty((8, horizon), np.int64), np.empty((8, 4)), 0, -math.inf, 0, 0.0, 0.0)
     leaders, kept = [math.inf], _no_bounds(problem, wanted.effort)

@@ -27,15 +27,12 @@ def stated_question(
     actions: list[Action],
     discount: float,
 ) -> CertifiedQuestion:
-    """`actions` are as the user spelt them."""
+    """`actions` are as the user spelt them. The assumptions are theirs alone, rounding included."""
     question: CertifiedQuestion = {
         "initial_state": initial_state,
         "actions": actions,
         "discount": discount,
-        "assumptions": [
-            stated_rules(action, sample.with_rounding(assumptions.rules[action]))
-            for action in dict.fromkeys(actions)
-        ],
+        "assumptions": [stated_rules(action, rules) for action, rules in assumptions.rules.items()],
     }
     scale, region = assumptions.scope
     if scale:

@@ -10,8 +10,7 @@ from cautio.bounds.chain import ENCLOSURE, REWARD_BALL, REWARD_ROW, ROW, Chain
 from cautio.bounds.leaf import DYNAMICS, REWARD
 from cautio.bounds.problem import Problem
 from cautio.bounds.result import CHILD, FIRST_CUT, STOP_CUT, VALUE, ProofTree
-from cautio.bounds.scan import distances_to_data
-from cautio.compiled import Floats
+from cautio.proofs.enclosures import Enclosure, enclosures_of
 from cautio.proofs.first_order import weighted_cuts
 from cautio.proofs.tube import blends_of
 from cautio.transitions.assumptions import Action
@@ -19,16 +18,6 @@ from cautio.transitions.sample import Sample
 from cautio.tubes.guarantee import Guarantee
 from cautio.tubes.rewards import CHAIN, MODEL
 from cautio.tubes.walk import Trace
-
-
-class Enclosure(TypedDict):
-    """The state is between `low` and `high`, and within `radius` (in scaled units) of `centre`."""
-
-    low: list[float]
-    high: list[float]
-    centre: list[float]
-    radius: float
-    distance_to_data: float
 
 
 class Step(TypedDict):
@@ -51,8 +40,8 @@ def steps_of(
     sample: Sample, problem: Problem, actions: list[Action], found: Guarantee
 ) -> list[Step]:
     chain, tree, trace = found.first_order.chain, found.first_order.tree, found.trace
-    enclosures = _enclosures(sample, problem, *path_of(problem, found))
-    counted = sum(move.is_counted for move in trace.moves) if trace else len(actions)
+    enclosures = enclosures_of(sample, problem, found)
+    counted = trace.counted if trace else len(actions)
     steps: list[Step] = [
         {
             "action": action,
@@ -78,44 +67,6 @@ def steps_of(
         for rows in (step["reward_rows"], step["dynamics_rows"]):
             rows[:] = map(sample.rows.item, dict.fromkeys(rows))
     return steps
-
-
-def path_of(problem: Problem, found: Guarantee) -> tuple[Floats, Floats]:
-    """The centres of the enclosures, and their half-widths and radii, in scaled units."""
-    horizon, d, chain = len(problem.actions), len(problem.start), found.first_order.chain
-    if found.trace:
-        return found.trace.centres[:horizon], found.trace.sizes[:horizon]
-    balls = chain.picks[:, ENCLOSURE]
-    centres = problem.tree.table[chain.balls[balls, ROW], d : 2 * d]
-    centres[0] = problem.start
-    return centres, chain.radii[balls].repeat(d + 1).reshape(horizon, -1)
-
-
-def _enclosures(
-    sample: Sample, problem: Problem, centres: Floats, sizes: Floats
-) -> list[Enclosure]:
-    scale = sample.scope.scale or [1.0] * sample.dimension
-    # Scaling back rounds, so every width gets a little more. A point in its own units is exact.
-    extra = 1e-15 if sample.scope.scale else 0.0
-    enclosures: list[Enclosure] = []
-    distances = distances_to_data(problem, centres).tolist()
-    for middle, size, distance in zip(centres.tolist(), sizes.tolist(), distances, strict=True):
-        centre = [x * unit for x, unit in zip(middle, scale, strict=True)]
-        rounding = 1e-15 if size[-1] else extra
-        halves = [
-            width * unit + rounding * (width * unit + abs(x))
-            for width, unit, x in zip(size, scale, centre, strict=False)
-        ]
-        enclosures.append(
-            {
-                "low": [x - half for x, half in zip(centre, halves, strict=True)],
-                "high": [x + half for x, half in zip(centre, halves, strict=True)],
-                "centre": centre,
-                "radius": size[-1] + extra * math.hypot(*middle),
-                "distance_to_data": distance,
-            }
-        )
-    return enclosures
 
 
 def _read_tube(trace: Trace, covered: int, chain: Chain, steps: list[Step]) -> list[int]:

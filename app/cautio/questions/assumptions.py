@@ -68,7 +68,7 @@ class RewardRange(Request):
 
 
 class Assumed(Constants):
-    by_action: Annotated[list[ActionConstants], Field(fail_fast=True)] = []
+    by_action: list[ActionConstants] = Field(default_factory=list, fail_fast=True)
     scale: Annotated[list[Scale], Field(min_length=1, fail_fast=True)] | None = None
     """Distances are ‖(x − x′)/scale‖."""
     region: Region | None = None

@@ -86,9 +86,11 @@ def require_no_repeats(request: BaseModel, body: bytes) -> None:
     """Of two equal keys the parser keeps the last, which would ignore an assumption."""
     if not isinstance(request, Assumed):
         return
+    written = _ASSUMPTION_KEY.findall(body)
+    if len(set(written)) == len(written):
+        return
     given = Counter(_keys(request))
-    written = Counter(_ASSUMPTION_KEY.findall(body))
-    for name, count in written.items():
+    for name, count in Counter(written).items():
         if count > given[name.decode()]:
             raise InvalidInputError(f"{name.decode()} is given twice.", field=name.decode())
 

@@ -73,8 +73,6 @@ def _objection(
     if len({entry.known is None for entry in rules.values()}) > 1:
         return "The certificate has a known_reward for only some of its actions."
     assumptions = replace(assumptions, rules=rules)
-    problem = pose(
-        sample, assumptions, np.zeros(whole.dimension), codes, discount=1, deadline=deadline
-    )
+    problem = pose(sample, assumptions).asking(np.zeros(whole.dimension), codes, deadline)
     audit(sample, assumptions, problem, set(codes.tolist()))
     return None

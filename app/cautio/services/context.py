@@ -7,16 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from cautio.advice.region import proposed_region
-from cautio.bounds.problem import CURVATURE, Problem, pose, require_finite
+from cautio.bounds.problem import CURVATURE, Problem, require_finite
 from cautio.compiled import Deadline, Floats
 from cautio.errors import EpisodesEndError, InvalidInputError, TooLargeError
 from cautio.proofs.format import CertifiedQuestion
 from cautio.proofs.question import open_box, stated_question
+from cautio.services.premises import Premises, premises_of
 from cautio.settings import Settings
 from cautio.transitions.assumptions import Action, Assumptions, Rules
 from cautio.transitions.sample import LARGEST_NUMBER, Sample
-from cautio.tubes.audit import audit
-from cautio.tubes.terms import Terms, terms_of
+from cautio.tubes.terms import Terms
 
 EPISODES_END = (
     "The data have terminal rows, so an episode can end before a later reward is earned, and a "
@@ -55,18 +55,14 @@ class Context:
         return states * self.sample.scope.scale if self.sample.scope.scale else states
 
     @cached_property
-    def terms(self) -> Terms:
-        return terms_of(self.sample, self.assumptions)
+    def premises(self) -> Premises:
+        return premises_of(self.sample, self.assumptions)
 
     def terms_for(self, method: int) -> Terms | None:
         """None if the first-order solvers use all that this method does."""
-        assumptions = self.assumptions
-        is_confined = assumptions.scope.region or assumptions.reward_range
-        is_modelled = method >= CURVATURE and any(
-            rules.is_curved or rules.coordinates or rules.known
-            for rules in assumptions.rules.values()
-        )
-        return self.terms if is_confined or is_modelled else None
+        premises = self.premises
+        is_needed = premises.is_confined or (method >= CURVATURE and premises.is_modelled)
+        return premises.terms if is_needed else None
 
     def problem(self, start: Floats, actions: list[Action], field: str = "actions") -> Problem:
         """The question for kernels. None is handed out before the audit has passed."""
@@ -74,16 +70,9 @@ class Context:
         if len(actions) > 1 and not self.sample.has_successors:
             raise self._episodes_end(field)
         codes = self.sample.encode(actions, field)
-        problem = pose(
-            self.sample,
-            self.assumptions,
-            start,
-            codes,
-            discount=self.discount,
-            deadline=self.deadline,
-        )
-        require_finite(self.sample, problem, problem.constants[codes])
-        audit(self.sample, self.assumptions, problem)
+        problem = self.premises.blank.asking(start, codes, self.deadline, self.discount)
+        require_finite(self.sample, problem)
+        self.premises.require_audit(self.sample, problem)
         return problem
 
     def open_problem(self, start: Floats, horizon: int) -> Problem:
@@ -100,10 +89,11 @@ class Context:
         self, initial_state: list[float], actions: list[Action], is_tube: bool
     ) -> CertifiedQuestion:
         """Only a tube can rest on curvature or on constants by coordinate."""
-        assumptions = self.assumptions
-        if not is_tube:
-            rules = {action: _first_order(assumptions.rules[action]) for action in set(actions)}
-            assumptions = replace(assumptions, rules=rules)
+        rounded = self.premises.rounded
+        rules = {
+            u: rounded[u] if is_tube else _first_order(rounded[u]) for u in dict.fromkeys(actions)
+        }
+        assumptions = replace(self.assumptions, rules=rules)
         return stated_question(self.sample, assumptions, initial_state, actions, self.discount)
 
     def _episodes_end(self, field: str) -> EpisodesEndError:

@@ -65,14 +65,13 @@ def require_bound(context: Context, found: Guarantee, subject: str) -> Guarantee
             (centre - widths - region.low).clip(max=0) + (region.high - centre - widths).clip(max=0)
         ).argmin()
     )
-    counted = sum(move.is_counted for move in trace.moves)
     state = "the initial state" if step == 0 else f"the state after step {step - 1}"
     raise LeavesRegionError(
-        f"Step {counted} of {subject} cannot be counted: {state} is not proved to be inside the "
-        f"region. Its coordinate {i} is between {centre[i] - widths[i]:.6g} and "
+        f"Step {trace.counted} of {subject} cannot be counted: {state} is not proved to be inside "
+        f"the region. Its coordinate {i} is between {centre[i] - widths[i]:.6g} and "
         f"{centre[i] + widths[i]:.6g}, and the region allows {region.low[i]:.6g} to "
         f"{region.high[i]:.6g}. Declare reward_range to cover the steps from there on, or "
         "shorten the horizon.",
         field="reward_range",
-        step=counted,
+        step=trace.counted,
     )

@@ -7,10 +7,12 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from cautio.bounds.exact import Effort
+from cautio.bounds.methods import ORDINARY_EFFORT
 from cautio.bounds.problem import Method
 from cautio.compiled import seconds_left, share_of
 from cautio.decisions.choice import highest_other
-from cautio.decisions.ranking import Entry
+from cautio.decisions.ranking import GLANCE, Entry
 from cautio.errors import (
     ContradictionError,
     InvalidInputError,
@@ -81,9 +83,8 @@ def sensitivity(
                 raise TimeLimitError("Time ran out.")
             assumptions = context.assumptions.multiplied(factor, varied)
             deadline = share_of(context.deadline, 0.25)
-            points[factor] = _point(
-                replace(context, assumptions=assumptions, deadline=deadline), decision, factor
-            )
+            varied_context = replace(context, assumptions=assumptions, deadline=deadline)
+            points[factor] = _point(varied_context, decision, factor, factor in factors)
         return points[factor]["proved"]
 
     is_proved(1.0)
@@ -128,7 +129,7 @@ def _close_in(points: dict[float, SensitivityPoint], is_proved: Callable[[float]
         is_proved(float(f"{factor:.4g}"))
 
 
-def _point(context: Context, decision: Decision, factor: float) -> SensitivityPoint:
+def _point(context: Context, decision: Decision, factor: float, is_shown: bool) -> SensitivityPoint:
     point: SensitivityPoint = {
         "factor": factor,
         "lower_bound": None,
@@ -137,8 +138,14 @@ def _point(context: Context, decision: Decision, factor: float) -> SensitivityPo
         "proved": False,
     }
     try:
-        low, high = (_bound(context, decision, decision.actions, sign) for sign in (1.0, -1.0))
-        rival = _rival(context, decision, low)
+        rival, high = _rival(context, decision), math.inf
+        if is_shown:
+            low, high = (_bound(context, decision, decision.actions, sign) for sign in (1.0, -1.0))
+        elif (low := _bound(context, decision, decision.actions, 1.0, GLANCE)) <= rival:
+            # Only the verdict is needed, and a witness below the rival settles it.
+            low = _bound(
+                context, decision, decision.actions, 1.0, ORDINARY_EFFORT._replace(floor=rival)
+            )
     except ContradictionError:
         return {**point, "contradicted": True}
     except UnboundedGrowthError:
@@ -151,19 +158,27 @@ def _point(context: Context, decision: Decision, factor: float) -> SensitivityPo
     return point
 
 
-def _bound(context: Context, decision: Decision, actions: list[Action], sign: float) -> float:
+def _bound(
+    context: Context,
+    decision: Decision,
+    actions: list[Action],
+    sign: float,
+    effort: Effort = ORDINARY_EFFORT,
+) -> float:
     code = method_code(context, decision.method)
     problem = context.problem(context.state(decision.initial_state, "initial_state"), actions)
-    return sign * guarantee(problem._replace(sign=sign), context.terms_for(code), code).value
+    return (
+        sign * guarantee(problem._replace(sign=sign), context.terms_for(code), code, effort).value
+    )
 
 
-def _rival(context: Context, decision: Decision, low: float) -> float:
+def _rival(context: Context, decision: Decision) -> float:
     if decision.threshold is not None:
         return decision.threshold
     if decision.baseline is not None:
         return _bound(context, decision, decision.baseline, -1.0)
     start = context.state(decision.initial_state, "initial_state")
     planner = planner_for(context, [start], Choosing(len(decision.actions), decision.method))
-    chosen = Entry(context.sample.encode(decision.actions, "actions").tolist(), low, low, 0.0, 0)
+    chosen = Entry(context.sample.encode(decision.actions, "actions").tolist(), 0.0, 0.0, 0.0, 0)
     # Two places: the chosen sequence itself may hold the first.
     return highest_other(planner.rank(start, 2, context.deadline, sign=-1.0), chosen)

@@ -104,7 +104,7 @@ def planner_for(context: Context, starts: list[Floats], choosing: Choosing) -> P
     has_many = len(problem.roots) ** choosing.horizon > _SWEPT_WHOLE
     seeder = first_order(TRUST_REGION, SEARCH_WORK / 10) if has_many and not is_known else None
     has_all_actions = context.sample.actions == context.sample.whole.actions
-    return TubePlanner(problem, context.terms, method, work, seeder, has_all_actions)
+    return TubePlanner(problem, context.premises.terms, method, work, seeder, has_all_actions)
 
 
 def _groups(context: Context, ranking: Ranking) -> list[list[Entry]]:

@@ -88,6 +88,9 @@ class Assumptions:
     reward_range: tuple[float, float] | None = None
     initial_radius: float = 0.0
 
+    def __hash__(self) -> int:
+        return hash((*self.rules.values(), self.reward_range, self.initial_radius))
+
     def multiplied(self, factor: float, kinds: Collection[str]) -> "Assumptions":
         """With these fields of every rule multiplied by a positive factor."""
 

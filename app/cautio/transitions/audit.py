@@ -9,14 +9,13 @@ from cautio.compiled import Deadline, is_overdue
 from cautio.cores import map_on_cores
 from cautio.errors import AuditTimeError, ContradictionError
 from cautio.transitions.assumptions import Assumptions, Rule
-from cautio.transitions.fits import Fits, fit_nodes, no_fits
+from cautio.transitions.fits import Fits, fit_nodes, is_dense, no_fits
 from cautio.transitions.pairs import PairTest, WorstPair, loosen
 from cautio.transitions.sample import Output, Sample
 
 _BLOCK_ROWS = 400
 # With fewer rows per dimension than this, all pairs cost less than the fits that avoid them.
 _ROWS_WORTH_FITTING = 64
-_DENSE_ROWS = 4096
 _ROWS_WORTH_THREADS = 4000
 _SIX_DIGITS_UP = Context(prec=6, rounding=ROUND_CEILING)
 
@@ -100,7 +99,7 @@ def _fits(sample: Sample, code: int, output: Output) -> Fits:
     if rows < _ROWS_WORTH_FITTING * (d + 1):
         return no_fits(sample.tree)
     # Blocks of sparse data are too wide to be affine, unless the whole system is.
-    least_rows = _BLOCK_ROWS // 2 if rows > _DENSE_ROWS * 2.0**d else rows
+    least_rows = _BLOCK_ROWS // 2 if is_dense(sample.tree, sample.roots[code]) else rows
     return fit_nodes(sample.tree, sample.roots[code], output.first, output.stop, least_rows)
 
 

@@ -16,6 +16,8 @@ from cautio.transitions.tree import (
     START,
     STOP,
     Tree,
+    half_width,
+    middle,
     squared_distance,
     squared_gap,
     squared_reach,
@@ -114,18 +116,18 @@ def _excess_along(boxes: Floats, fits: Fits, test: PairTest, a: int, b: int) -> 
     p, q, (outputs, d) = fits.slots[a], fits.slots[b], fits.slopes.shape[1:]
     change, apart = math.sqrt(squared_distance(fits.levels[p], fits.levels, q, 0)), 0.0
     for i in range(d):
-        apart += (_middle(boxes, a, i) - _middle(boxes, b, i)) ** 2
+        apart += (middle(boxes, a, i) - middle(boxes, b, i)) ** 2
     apart, reach = math.sqrt(apart), 0.0
     for node, slot in ((a, p), (b, q)):
         squared = 0.0
         for j in range(outputs):
             sway = 0.0
             for i in range(d):
-                sway += abs(fits.slopes[slot, j, i]) * _half_width(boxes, node, i)
+                sway += abs(fits.slopes[slot, j, i]) * half_width(boxes, node, i)
             squared += sway * sway
         radius = 0.0
         for i in range(d):
-            radius += _half_width(boxes, node, i) ** 2
+            radius += half_width(boxes, node, i) ** 2
         reach += min(math.sqrt(squared), fits.norms[slot] * math.sqrt(radius))
     # ‖z‖ ≤ (‖z‖²/τ + τ)/2 for any τ. One output needs no such limit once its sign is known.
     is_signed = outputs == 1 and change > reach
@@ -133,21 +135,11 @@ def _excess_along(boxes: Floats, fits: Fits, test: PairTest, a: int, b: int) -> 
     total = change if is_signed else tau
     for node, slot in ((a, p), (b, q)):
         for i in range(d):
-            trend = -test.lipschitz * (_middle(boxes, a, i) - _middle(boxes, b, i)) / apart
+            trend = -test.lipschitz * (middle(boxes, a, i) - middle(boxes, b, i)) / apart
             for j in range(outputs):
                 trend += (fits.levels[p, j] - fits.levels[q, j]) * fits.slopes[slot, j, i] / tau
-            total += abs(trend) * _half_width(boxes, node, i)
+            total += abs(trend) * half_width(boxes, node, i)
     return float(total + fits.residuals[p] + fits.residuals[q] - _allowed(test, apart))
-
-
-@inline
-def _middle(boxes: Floats, node: int, i: int) -> float:
-    return float(0.5 * (boxes[node, LOW, i] + boxes[node, HIGH, i]))
-
-
-@inline
-def _half_width(boxes: Floats, node: int, i: int) -> float:
-    return float(0.5 * (boxes[node, HIGH, i] - boxes[node, LOW, i]))
 
 
 @inner
@@ -158,8 +150,8 @@ def _misfit(boxes: Floats, fits: Fits, a: int, b: int) -> float:
     for j in range(fits.slopes.shape[1]):
         miss, bend = fits.levels[p, j] - fits.levels[q, j], 0.0
         for i in range(fits.slopes.shape[2]):
-            step = _middle(boxes, a, i) - _middle(boxes, b, i)
-            widths = _half_width(boxes, a, i) + _half_width(boxes, b, i)
+            step = middle(boxes, a, i) - middle(boxes, b, i)
+            widths = half_width(boxes, a, i) + half_width(boxes, b, i)
             miss -= 0.5 * (fits.slopes[p, j, i] + fits.slopes[q, j, i]) * step
             bend += 0.5 * abs(fits.slopes[p, j, i] - fits.slopes[q, j, i]) * widths
         offset += miss * miss

@@ -13,6 +13,8 @@ from cautio.compiled import ROUNDOFF, TINY, Floats, Ints
 from cautio.cores import map_on_cores
 from cautio.errors import InvalidInputError, UnknownActionError
 from cautio.transitions.assumptions import Action, Region, Rule, Rules, Scope
+from cautio.transitions.fits import Planes, planes_of
+from cautio.transitions.memo import Memo
 from cautio.transitions.passes import Passes
 from cautio.transitions.rounding import ERROR_BY_BITS, relative_errors
 from cautio.transitions.tree import Tree, arrange, contains, enclose, lay_out
@@ -80,7 +82,7 @@ class Sample:
         subtrees = [nodes[a:b] for a, b in pairwise([*self.roots.tolist(), len(nodes)])]
         map_on_cores(lambda tree: arrange(table, self.rows, tree, d), subtrees, len(table) > 20_000)
         self.tree = Tree(table, nodes, enclose(table, nodes))
-        self.nbytes = sum(array.nbytes for array in (*self.tree, self.rows))
+        self._nbytes = sum(array.nbytes for array in (*self.tree, self.rows))
 
         # Rows of the table.
         self.terminal = np.flatnonzero([] if terminal is None else terminal[self.rows])
@@ -88,7 +90,7 @@ class Sample:
         self.may_terminate = len(self.terminal) > 0
         self.precision = precision(table)
         self.magnitudes = np.abs(self.tree.boxes[self.roots]).max(axis=(0, 1))
-        self.passes = Passes()
+        self.passes, self.memo = Passes(), Memo()
         # A sample made by `within` knows the one that it came from, and its rows there.
         self.scope, self._source = Scope(), cast(tuple[Sample, Ints] | None, None)
 
@@ -110,6 +112,10 @@ class Sample:
         return cls(table, coded, list(codes), precision=precision, terminal=terminal)
 
     @property
+    def nbytes(self) -> int:
+        return self._nbytes + self.memo.nbytes
+
+    @property
     def has_successors(self) -> bool:
         return len(self.terminal) == 0
 
@@ -117,6 +123,12 @@ class Sample:
     def whole(self) -> "Sample":
         """Every transition, in the data's own units."""
         return self._source[0] if self._source else self
+
+    @cached_property
+    def planes(self) -> Planes:
+        planes = planes_of(self.tree, self.roots)
+        self._nbytes += sum(array.nbytes for array in planes)
+        return planes
 
     @cached_property
     def state(self) -> Output:
@@ -178,7 +190,8 @@ class Sample:
                 )
             table /= units
         part, origins = self._of_rows(rows, table)
-        part.scope, part._source, part.nbytes = scope, (self, origins), part.nbytes + origins.nbytes
+        part.scope, part._source = scope, (self, origins)
+        part._nbytes += origins.nbytes
         # Dividing by the scale rounds once more.
         part.precision = self.precision + (2 * ROUNDOFF if scope.scale else 0.0)
         return part

@@ -141,6 +141,16 @@ def contains(tree: Tree, root: int, wanted: Floats) -> bool:
     return False
 
 
+@inline
+def middle(boxes: Floats, node: int, i: int) -> float:
+    return float(0.5 * (boxes[node, LOW, i] + boxes[node, HIGH, i]))
+
+
+@inline
+def half_width(boxes: Floats, node: int, i: int) -> float:
+    return float(0.5 * (boxes[node, HIGH, i] - boxes[node, LOW, i]))
+
+
 # In the functions below, a point or a box takes up len(point) columns from `column` on.
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cautio.bounds.problem import Problem
-from cautio.compiled import ROUNDOFF, Floats, is_overdue
+from cautio.compiled import ROUNDOFF, Floats, is_overdue, with_grace
 from cautio.cores import map_on_cores
 from cautio.errors import ContradictionError
 from cautio.transitions.assumptions import Assumptions, Rules
@@ -112,13 +112,13 @@ def _audit_terminals(
 
 def _stay_inside(problem: Problem, terms: Terms, code: int, states: Floats) -> NDArray[np.bool_]:
     """With a tolerance, the row's true state may be another than the logged one."""
-    d = states.shape[1]
+    d, problem = states.shape[1], problem._replace(deadline=with_grace(problem.deadline))
     room = problem.region + np.outer([1, -1], terms.limits[code, :d, NOISE])
 
     def stays(state: Floats) -> bool:
+        step = one_step(problem, terms, code, state)
         if is_overdue(problem.deadline):
             raise out_of_time()
-        step = one_step(problem, terms, code, state)
         centre, widths = step.centres[1], step.sizes[1, :d]
         return bool(((room[0] <= centre - widths) & (centre + widths <= room[1])).all())
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.compiled import TINY, Floats, Ints, copy_into
+from cautio.compiled import TINY, Floats, Ints, copy_into, expired
 from cautio.jit import inner, routine
 from cautio.transitions.tree import squared_distance
 from cautio.tubes.blends import Measure, blend_outputs, error_of, measure
@@ -56,7 +56,7 @@ def estimate(site: Site, outputs: Outputs, axis: Floats, singles: Ints) -> Estim
         count += 1
         for output in range(outputs.first, outputs.first + m):
             sides = _sides_worth_trying(site.limits[output], plain, is_value)
-            for side in range(sides):
+            for side in range(0 if expired(site.deadline) else sides):
                 own, lean = copy_of(basis), 0.0 if sides == 1 else 1.0 - 2.0 * side
                 optimise(site, own, output, lean, focus)
                 read_weights(own, found.rows[count], found.weights[count])

@@ -38,7 +38,7 @@ def predict_left_out(
         if overdue(problem.deadline):
             return Predictions(gaps[:j], measures[:j], sources[:j])
         copy_into(state, table[row, :d])
-        site = site_at(problem.tree, problem.roots[action], terms.limits[action], state, True)
+        site = site_at(problem, action, terms.limits[action], state, True)
         if site.tally[POOLED] == 0:
             continue
         read_weights(

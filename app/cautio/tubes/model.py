@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.compiled import Floats, Ints, copy_into, with_room
-from cautio.jit import inline, routine
+from cautio.compiled import Floats, Ints, copy_into, expired, with_room
+from cautio.jit import inline, inner, routine
 from cautio.tubes.blends import Blends
 from cautio.tubes.enclosure import SKEW, norm_above
 from cautio.tubes.estimate import Estimate, estimate, tighten
@@ -59,8 +59,10 @@ def model_of(site: Site, outputs: Outputs, singles: Ints, axes: Floats, extents:
         return Model(value.centre, np.empty((0, 0)), flat, flat, blends, value.is_empty)
 
     d, is_empty = len(axes), value.is_empty
-    jacobian, doubts = np.zeros((m, d)), np.empty((m + 1, d))
+    jacobian, doubts = np.zeros((m, d)), np.zeros((m + 1, d))
     for j in range(d):
+        if expired(site.deadline) or not _may_gain(site, outputs, doubts, extents):
+            return Model(value.centre, np.empty((0, 0)), flat, flat, blends, is_empty)
         slope = estimate(site, outputs, axes[j], singles[:0])
         blends, is_empty = _with_blends(blends, slope, j + 1), is_empty or slope.is_empty
         for o in range(m + 1):
@@ -69,18 +71,35 @@ def model_of(site: Site, outputs: Outputs, singles: Ints, axes: Floats, extents:
                 jacobian[o, i] += slope.centre[o] * axes[j, i]
     error, size = np.empty(m + 1), norm_above(jacobian)
     for o in range(m + 1):
-        limits, along = site.limits[_output_at(outputs, o)], 0.0
-        for j in range(d):
-            along += doubts[o, j] * extents[j]
-        along = min(along, norm_above(doubts[o]) * radius * (1.0 + SKEW))
+        limits = site.limits[_output_at(outputs, o)]
         # The axes are not quite orthonormal, so the Jacobian does not quite give the estimates.
         skewed = (SKEW + slop(d)) * (limits[LIPSCHITZ] + (2 * d + 2) * size) * radius
-        bent = 0.5 * limits[CURVATURE] * radius * radius
-        error[o] = up * (value.sizes[o] + along + skewed + bent + limits[DISTURBANCE])
+        strayed = _strayed(limits, doubts[o], extents)
+        error[o] = up * (value.sizes[o] + strayed + skewed + limits[DISTURBANCE])
     tighten(error)
     if not error[m] < 1e120:
         return Model(value.centre, np.empty((0, 0)), flat, flat, blends, is_empty)
     return Model(value.centre, jacobian, error, flat, blends, is_empty)
+
+
+@inner
+def _strayed(limits: Floats, doubts: Floats, extents: Floats) -> float:
+    """What the doubts about the derivatives, and the curvature, add to an output's error."""
+    along, radius = 0.0, extents[-1]
+    for j in range(len(doubts)):
+        along += doubts[j] * extents[j]
+    along = min(along, norm_above(doubts) * radius * (1.0 + SKEW))
+    return float(along + 0.5 * limits[CURVATURE] * radius * radius)
+
+
+@inner
+def _may_gain(site: Site, outputs: Outputs, doubts: Floats, extents: Floats) -> bool:
+    """False once the doubts so far leave every output worse off than with no Jacobian."""
+    for o in range(len(doubts)):
+        limits = site.limits[_output_at(outputs, o)]
+        if _strayed(limits, doubts[o], extents) < limits[LIPSCHITZ] * extents[-1]:
+            return True
+    return False
 
 
 @routine

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cautio.bounds.problem import Problem
 from cautio.bounds.scan import insert_ranked
-from cautio.compiled import Floats, Ints, stack_memory
+from cautio.compiled import Deadline, Floats, Ints, stack_memory
 from cautio.jit import inline, inner, routine
 from cautio.transitions.tree import HIGH, LOW, RIGHT, START, STOP, Tree, squared_distance
 
@@ -29,6 +30,7 @@ class Site(NamedTuple):
     tally: Ints
     found: Ints  # scratch for a scan
     scores: Floats
+    deadline: Deadline
 
 
 class Prices(NamedTuple):
@@ -43,11 +45,14 @@ class Prices(NamedTuple):
 
 
 @routine
-def site_at(tree: Tree, root: int, limits: Floats, state: Floats, is_left_out: bool) -> Site:
+def site_at(
+    problem: Problem, action: int, limits: Floats, state: Floats, is_left_out: bool
+) -> Site:
     n = len(state) + 1
     rows, found = np.empty(48 * n, np.int64), np.empty(3 * n, np.int64)
     tally, scores = np.zeros(2, np.int64), np.empty(3 * n)
-    site = Site(tree, root, limits, state, is_left_out, rows, tally, found, scores)
+    tree, root, deadline = problem.tree, problem.roots[action], problem.deadline
+    site = Site(tree, root, limits, state, is_left_out, rows, tally, found, scores, deadline)
     add_highest(site, Prices(0.0, np.zeros(n - 1), 0.0, 0, 1.0, state), -math.inf, 3 * n)
     return site
 

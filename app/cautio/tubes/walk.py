@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.bounds.chain import ENCLOSURE, ROW, Chain, centre_of
+from cautio.bounds.chain import Chain
 from cautio.bounds.problem import CONTRADICTION, SOLVED, TIME_LIMIT, Problem, varied
 from cautio.compiled import Floats, copy_into, expired
 from cautio.jit import kernel, routine
@@ -25,8 +25,10 @@ from cautio.tubes.rewards import CHAIN, RANGE, Floor, best_floor, better, flat_f
 from cautio.tubes.site import POOLED, WORK, site_at
 from cautio.tubes.terms import CURVATURE, Terms, successor_outputs
 
-_NO_PICKS, _NONE = np.empty((0, 3), np.int64), np.empty(0)
-NO_CHAIN = Chain(0.0, _NO_PICKS, _NONE, _NO_PICKS, _NONE, _NONE, _NONE, 0.0, 0.0, 0.0)
+_NO_PICKS, _NONE, _NO_PATH = np.empty((0, 3), np.int64), np.empty(0), np.empty((0, 0))
+NO_CHAIN = Chain(
+    0.0, _NO_PICKS, _NONE, _NO_PICKS, _NONE, _NONE, _NONE, 0.0, 0.0, 0.0, _NO_PATH, _NO_PATH
+)
 
 
 class Tube(NamedTuple):
@@ -60,6 +62,11 @@ class Trace(NamedTuple):
     opposite: Floats  # the same for the other sign
     work: float
 
+    @property
+    def counted(self) -> int:
+        """How many steps have a reward that the assumptions, not only the range, limit."""
+        return sum(move.is_counted for move in self.moves)
+
 
 @routine
 def first_tube(problem: Problem) -> Tube:
@@ -90,7 +97,7 @@ def advance(
         if radius > 0.0 and min(limits[d, CURVATURE], limits[d + 1, CURVATURE]) < math.inf:
             axes = principal_axes(enclosure)
         extents = extents_along(enclosure, axes)
-        site = site_at(problem.tree, problem.roots[action], limits, enclosure.centre, False)
+        site = site_at(problem, action, limits, enclosure.centre, False)
         if moves_on:
             singles = site.rows[: min(site.tally[POOLED], d + 2)]
             successor = model_of(site, successor_outputs(d), singles, axes, extents)
@@ -100,7 +107,7 @@ def advance(
         work += 5000.0 + site.tally[WORK] + 8.0 * len(enclosure.carriers) * (d + 2) ** 3
     is_empty = reward.is_empty or successor.is_empty
     if moves_on:
-        following, successor = _following(problem, chain, enclosure, successor, t, has_ball)
+        following, successor = _following(chain, enclosure, successor, t, has_ball)
     stays = tube.is_inside and is_within(following, problem.region)
     is_counted = stays or (tube.is_inside and not terms.episodes_end)
 
@@ -126,7 +133,7 @@ def advance(
 
 @routine
 def _following(
-    problem: Problem, chain: Chain, enclosure: Enclosure, model: Model, t: int, has_ball: bool
+    chain: Chain, enclosure: Enclosure, model: Model, t: int, has_ball: bool
 ) -> tuple[Enclosure, Model]:
     """The smallest next enclosure: carried by the Jacobian, from the flat model, or the chain's."""
     following = enclosure
@@ -137,8 +144,7 @@ def _following(
     if len(model.centre) and len(model.jacobian) == 0:
         following = fresh(model.centre, model.flat_error)
     if has_ball:
-        pick = chain.picks[t + 1, ENCLOSURE]
-        other = ball(centre_of(problem, chain.balls[pick, ROW]), chain.radii[pick])
+        other = fresh(chain.centres[t + 1], chain.sizes[t + 1])
         if len(model.centre) == 0 or girth(other.sizes) < girth(following.sizes):
             return other, no_model()
     return following, model
@@ -154,12 +160,12 @@ def walk(problem: Problem, terms: Terms, chain: Chain, is_modelled: bool) -> Tra
     moves = _no_moves(problem, terms, chain, tube)
     count = _note(tube, centres, sizes, 0)
     for t in range(horizon):
-        if is_modelled and status == SOLVED and t > 0 and expired(problem.deadline):
-            status, is_modelled = TIME_LIMIT, False
         was_inside = tube.is_inside
         tube, move = advance(problem, terms, chain, tube, t, is_modelled)
         balances[t], work = balance(tube.ledger, tube.enclosure, side), work + move.work
         opposite[t] = balance(tube.ledger, tube.enclosure, 1 - side)
+        if is_modelled and status == SOLVED and expired(problem.deadline):
+            status, is_modelled = TIME_LIMIT, False
         status = CONTRADICTION if move.is_empty else status
         if was_inside:
             moves.append(move)

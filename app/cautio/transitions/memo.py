@@ -1,0 +1,38 @@
+"""The last few things that were worked out from a sample, since questions come in runs."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+Value = TypeVar("Value")
+
+_MOST_ENTRIES = 8
+_MOST_BYTES = 32 * 2**20
+
+
+class Memo:
+    def __init__(self) -> None:
+        self._entries: dict[Hashable, tuple[Any, int]] = {}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(size for _, size in self._entries.values())
+
+    def get(
+        self,
+        key: Hashable,
+        make: Callable[[], Value],
+        arrays: Callable[[Value], list[np.ndarray] | None],
+    ) -> Value:
+        """`arrays` names what a value holds of its own, or gives None if it must not be kept."""
+        if found := self._entries.get(key):
+            return cast(Value, found[0])
+        value = make()
+        if (held := arrays(value)) is not None:
+            entries = [*self._entries.items(), (key, (value, sum(a.nbytes for a in held)))]
+            while len(entries) > _MOST_ENTRIES or sum(e[1] for _, e in entries) > _MOST_BYTES:
+                del entries[0]
+            # A new dictionary, as other threads may be reading the old one.
+            self._entries = dict(entries)
+        return value
