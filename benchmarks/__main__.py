@@ -2,25 +2,27 @@ import sys
 
 from benchmarks import (
     audit,
+    bounds,
     decisions,
     deployment,
     dryer,
-    horizons,
-    http,
+    interfaces,
     limits,
     real_systems,
-    two_step,
+    scaling,
+    start,
     uploads,
 )
 from cautio.services.warm_up import warm_up
 
 SUITES = {
-    "two-step": two_step,
-    "audit": audit,
-    "horizons": horizons,
+    "bounds": bounds,
     "decisions": decisions,
+    "interfaces": interfaces,
+    "scaling": scaling,
+    "start": start,
+    "audit": audit,
     "uploads": uploads,
-    "http": http,
     "real-systems": real_systems,
     "dryer": dryer,
     "deployment": deployment,

@@ -6,7 +6,8 @@ from statistics import median
 
 import numpy as np
 
-from benchmarks.harness import FIRST_SEED, duration
+from benchmarks.harness import duration
+from benchmarks.logs import FIRST_SEED
 from tests import gym, peers
 from tests.helpers import ask, stored
 

@@ -1,8 +1,8 @@
 """A million rows: uploading them over HTTP, and auditing them."""
 
-import re
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,9 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 from scipy.spatial import KDTree
 
-from benchmarks.harness import cases, indexed, report, timed
+from benchmarks.doors import Http, clocked
+from benchmarks.harness import indexed, report, timed
+from benchmarks.logs import log_of
 from tests import peers
 from tests.helpers import running_server
 
@@ -37,26 +39,19 @@ def read_and_index(path, d):
     return KDTree(np.column_stack(table.columns[:d]))
 
 
-def memory(server, field):
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return 1024 * int(re.search(rf"{field}:\s+(\d+)", status)[1])
-
-
 def upload(server, path):
     """The time of one upload, and how far it raised the server's memory."""
-    Path(f"/proc/{server.process.pid}/clear_refs").write_text("5")
-    before, start = memory(server, "VmRSS"), time.perf_counter()
     with path.open("rb") as file:
-        dataset = server.post("/v1/datasets", files={"file": file}).json()
-    seconds = time.perf_counter() - start
-    assert dataset["rows"] == ROWS
-    server.delete(f"/v1/datasets/{dataset['id']}")
-    return seconds, memory(server, "VmHWM") - before
+        post = partial(server.post, "/v1/datasets", files={"file": file})
+        (response, seconds), peak = Http(server).with_peak(clocked, post)
+    assert response.json()["rows"] == ROWS
+    server.delete(f"/v1/datasets/{response.json()['id']}")
+    return seconds, peak
 
 
 def run():
     for d, target in ((2, "50x"), (4, "10x")):
-        case = next(cases("wave", d, ROWS // 2, 1, 1))
+        case = log_of("wave", d, ROWS // 2, 1).case
         with tempfile.TemporaryDirectory() as folder:
             write(case, Path(folder))
             for path in sorted(Path(folder).iterdir()):

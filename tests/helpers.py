@@ -49,11 +49,14 @@ def stored(arrays):
     return upload(_store().datasets, _SETTINGS, file, "log.npz", Options())["id"]
 
 
-def ask(path, request, **changes):
+def answer_to(path, body):
     """The API's own parsing and answering, without the network."""
-    question = read_question(path, json.dumps(request | changes).encode(), _SETTINGS)
-    answer = KINDS[path].ask(question, Call.now(_SETTINGS, _store()))
-    return orjson.loads(orjson.dumps(answer))
+    question = read_question(path, body, _SETTINGS)
+    return orjson.dumps(KINDS[path].ask(question, Call.now(_SETTINGS, _store())))
+
+
+def ask(path, request, **changes):
+    return orjson.loads(answer_to(path, json.dumps(request | changes).encode()))
 
 
 def without(request, *fields):

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import cvxpy as cp
 import numpy as np
 from pyscipopt import Model, quicksum
+from scipy.optimize import linprog
 from scipy.spatial.distance import cdist, pdist
 
 
@@ -192,3 +193,20 @@ def reweighted_curvature(table, labels, constants, start, actions):
         half += constants[1][0] * radius + np.dot(constants[1], sizes)
         z, radius = weights @ near[:, d:-1], constants[0][0] * radius + np.dot(constants[0], sizes)
     return middle - half, middle + half
+
+
+def optimal_blends(case, curvature):
+    """The second-order lower bound with the best weights, by one HiGHS program for each step."""
+    d, z, radius, total = len(case.start), case.start, 0.0, 0.0
+    for t in range(len(case.actions)):
+        x, y, r = case.data(t)
+        near = np.argsort(((x - z) ** 2).sum(axis=1))[: 48 * (d + 1)]
+        offsets = x[near] - z
+        squares, design = (offsets**2).sum(axis=1), np.vstack([np.ones(len(near)), offsets.T])
+        both = np.hstack([design, -design])
+        parts = linprog(np.tile(squares, 2), A_eq=both, b_eq=np.eye(d + 1)[0]).x
+        weights = parts[: len(near)] - parts[len(near) :]
+        spread = np.abs(weights) @ squares / 2
+        total += weights @ r[near] - case.l_r * radius - curvature["reward"] * spread
+        z, radius = weights @ y[near], case.l_f * radius + curvature["dynamics"] * spread
+    return total

@@ -40,6 +40,9 @@ def log_as_json(level: str) -> None:
     handler.setFormatter(_JsonLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
+    # No line names its thread, process or caller, and finding them out is half the cost of one.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     for name in ("cautio", "uvicorn.error"):
         logging.getLogger(name).setLevel(level.upper())
     # DBOS adds a handler of its own unless it finds one.

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
@@ -17,8 +17,7 @@ from cautio.settings import Settings
 Result = TypeVar("Result")
 
 _PIECE_BYTES = 2**20
-# Most answers come sooner than this, and are spared the cost of watching the connection.
-_UNWATCHED_SECONDS = 0.05
+_BLOCKING_SECONDS = 0.002
 
 
 class Gate:
@@ -55,29 +54,31 @@ class Gate:
         """`work` gets a deadline to follow, which is cancelled if the client hangs up."""
         switch = deadline_in(0.0)
         future = self._pool.submit(contextvars.copy_context().run, work, switch)
-        self._switches[future], done = switch, asyncio.wrap_future(future)
-        loop = asyncio.get_running_loop()
-        watchers: list[asyncio.TimerHandle | asyncio.Task[None]] = []
-
-        def watch() -> None:
-            watchers.append(asyncio.create_task(_stop_on_hang_up(request, future, switch)))
-            watchers.append(loop.call_later(self._longest_wait, future.cancel))
-
-        watchers.append(loop.call_later(_UNWATCHED_SECONDS, watch))
+        self._switches[future] = switch
         try:
-            # Even cancelled work keeps its place until its thread is free.
-            result = await done
-            if not is_cancelled(switch):
-                return result
-        except (Exception, asyncio.CancelledError):
-            task = asyncio.current_task()
-            if (task and task.cancelling()) or not (future.cancelled() or is_cancelled(switch)):
-                raise
+            if self.admitted == 1:
+                # A quick answer is over before the event loop could have been told of it.
+                with suppress(TimeoutError):
+                    future.exception(_BLOCKING_SECONDS)
+            if not future.done():
+                await self._wait(request, future, switch)
+            if future.cancelled() or is_cancelled(switch):
+                raise BusyError(
+                    "The request waited too long, or the server is stopping. Try again."
+                )
+            return future.result()
         finally:
             cancel(self._switches.pop(future))
-            for watcher in watchers:
-                watcher.cancel()
-        raise BusyError("The request waited too long, or the server is stopping. Try again.")
+
+    async def _wait(self, request: Request, future: Future[Any], switch: Deadline) -> None:
+        """Even cancelled work keeps its place until its thread is free."""
+        gone = asyncio.create_task(_stop_on_hang_up(request, future, switch))
+        giving_up = asyncio.get_running_loop().call_later(self._longest_wait, future.cancel)
+        try:
+            await asyncio.gather(asyncio.wrap_future(future), return_exceptions=True)
+        finally:
+            gone.cancel()
+            giving_up.cancel()
 
     def cancel_all(self) -> None:
         for switch in self._switches.values():

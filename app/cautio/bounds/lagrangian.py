@@ -7,7 +7,7 @@ import numpy as np
 from cautio.bounds.chain import Chain
 from cautio.bounds.leaf import proved_value
 from cautio.bounds.problem import CONTRADICTION, REDUCED_ACCURACY, SOLVED, TIME_LIMIT, Problem
-from cautio.bounds.relaxation import Relaxed
+from cautio.bounds.relaxation import Relaxed, nearly_binding
 from cautio.bounds.result import STOP_CUT, VALUE, Bound, ProofTree, no_tree, no_witness
 from cautio.compiled import Floats, expired
 from cautio.jit import kernel
@@ -33,8 +33,9 @@ def lagrangian(problem: Problem, chain: Chain, box: Floats, root: Relaxed) -> Bo
     value, tree = chain.value, no_tree(box)
     if root.value > value:
         links, numbers = np.zeros((1, 6), np.int64), np.zeros((1, 2))
-        links[0, STOP_CUT], numbers[0, VALUE] = len(root.cuts.rules), root.value
-        value, tree = root.value, ProofTree(box, links, numbers, root.cuts)
+        cuts = nearly_binding(root, True)
+        links[0, STOP_CUT], numbers[0, VALUE] = len(cuts.rules), root.value
+        value, tree = root.value, ProofTree(box, links, numbers, cuts)
     limit = min(max(root.estimate, value), chain.value + 2.0 * chain.doubt + chain.tolerance)
     if proved_value(problem, box, root.cuts, False) > 0.0:
         status, limit = CONTRADICTION, math.inf

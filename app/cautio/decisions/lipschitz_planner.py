@@ -16,6 +16,7 @@ from cautio.bounds.problem import (
     Problem,
 )
 from cautio.compiled import ROUNDOFF, TINY, Deadline, Floats, share_of, without_grace
+from cautio.cores import map_on_cores
 from cautio.decisions.prefixes import Pruning
 from cautio.decisions.ranking import GLANCE, SEARCH_WORK, Entry, Planner, Ranking
 from cautio.decisions.search import Search, search
@@ -76,17 +77,21 @@ class LipschitzPlanner(Planner):
         problem = self.problem._replace(
             deadline=without_grace(share_of(self.problem.deadline, 0.4))
         )
-        self._hopeful = self._table(problem, stride, HOPEFUL)
-        if self.sequences > _FEW_SEQUENCES:
-            # CGRL's own ranking is exact only on the whole sample. Other methods need just a start.
-            stride = 1 if self.method == CGRL else stride
-            if len(self.sample.rows) // stride * len(problem.actions) > _LARGEST_TABLE:
-                raise TooLargeError(
-                    f"Ranking by cgrl needs transitions × horizon to be at most {_LARGEST_TABLE}. "
-                    "Shorten the horizon or choose another method.",
-                    field="horizon",
-                )
-            self._cautious = self._table(problem, stride, CAUTIOUS)
+        # CGRL's own ranking is exact only on the whole sample. Other methods need just a start.
+        cautious = 1 if self.method == CGRL else stride
+        if self.sequences <= _FEW_SEQUENCES:
+            self._hopeful = self._table(problem, stride, HOPEFUL)
+        elif len(self.sample.rows) // cautious * len(problem.actions) > _LARGEST_TABLE:
+            raise TooLargeError(
+                f"Ranking by cgrl needs transitions × horizon to be at most {_LARGEST_TABLE}. "
+                "Shorten the horizon or choose another method.",
+                field="horizon",
+            )
+        else:
+            self._hopeful, self._cautious = map_on_cores(
+                lambda wanted: self._table(problem, *wanted),
+                [(stride, HOPEFUL), (cautious, CAUTIOUS)],
+            )
 
     def _table(self, problem: Problem, stride: int, outlook: float) -> Tails:
         """It does not depend on the initial state, so later questions reuse it."""

@@ -47,7 +47,8 @@ def boxes_of(tree: ProofTree, balls: Balls) -> list[StepBox]:
 
 
 def nodes_of(tree: ProofTree, cited: Citations) -> list[Split | Leaf]:
-    links, nodes, waiting = tree.links.tolist(), list[Split | Leaf](), [0]
+    nodes: list[Split | Leaf] = []
+    links, waiting = tree.links.tolist(), [0]
     while waiting:
         node = waiting.pop()
         _, child, step, axis, first, stop = links[node]

@@ -20,20 +20,10 @@ from cautio.transitions.sample import Sample
 _ABSENT = Rule(math.inf)
 
 
-def stated_question(
-    sample: Sample,
-    assumptions: Assumptions,
-    initial_state: list[float],
-    actions: list[Action],
-    discount: float,
+def with_scope(
+    question: CertifiedQuestion, sample: Sample, assumptions: Assumptions
 ) -> CertifiedQuestion:
-    """`actions` are as the user spelt them. The assumptions are theirs alone, rounding included."""
-    question: CertifiedQuestion = {
-        "initial_state": initial_state,
-        "actions": actions,
-        "discount": discount,
-        "assumptions": [stated_rules(action, rules) for action, rules in assumptions.rules.items()],
-    }
+    """Add what is assumed of all actions alike."""
     scale, region = assumptions.scope
     if scale:
         question["scale"] = list(scale)

@@ -101,8 +101,9 @@ def _read_lowest_leaf(
     node = 0
     if len(tree.links) > 1:
         node = int(np.where(tree.links[:, CHILD] == 0, tree.numbers[:, VALUE], np.inf).argmin())
-    cuts = weighted_cuts(tree, tree.links[node, FIRST_CUT], tree.links[node, STOP_CUT])
-    rewards, constants = dict[int, float](), problem.constants[problem.actions].tolist()
+    cuts = weighted_cuts(tree, tree.links.item(node, FIRST_CUT), tree.links.item(node, STOP_CUT))
+    rewards: dict[int, float] = {}
+    constants = problem.constants.take(problem.actions, axis=0).tolist()
     for kind, t, row, _, distance in sorted(cuts, key=lambda cut: -cut[3]):
         if kind == DYNAMICS:
             steps[t]["dynamics_rows"].append(row)

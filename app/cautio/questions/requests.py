@@ -1,5 +1,6 @@
 """The shapes of requests."""
 
+from functools import cached_property
 from typing import Annotated, Literal, NotRequired, get_args
 
 from pydantic import (
@@ -44,16 +45,10 @@ class DataRequest(Request):
     time_limit: Annotated[float, Field(gt=0, le=LARGEST_NUMBER)] | None = None
     """In seconds. When it is reached, the answer is the best one proved so far."""
 
-    _inline: InlineRows | None = None
-
-    @property
+    @cached_property
     def inline(self) -> InlineRows | None:
-        """Once the request is read, this stands in for `transitions`."""
-        return self._inline
-
-    @inline.setter
-    def inline(self, rows: InlineRows) -> None:
-        self._inline = rows
+        """Reading the request sets this, to stand in for `transitions`."""
+        return None
 
 
 class VerifyRequest(DataRequest):

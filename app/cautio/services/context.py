@@ -1,7 +1,6 @@
 """What every question starts from."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,10 +10,10 @@ from cautio.bounds.problem import CURVATURE, Problem, require_finite
 from cautio.compiled import Deadline, Floats
 from cautio.errors import EpisodesEndError, InvalidInputError, TooLargeError
 from cautio.proofs.format import CertifiedQuestion
-from cautio.proofs.question import open_box, stated_question
+from cautio.proofs.question import open_box, with_scope
 from cautio.services.premises import Premises, premises_of
 from cautio.settings import Settings
-from cautio.transitions.assumptions import Action, Assumptions, Rules
+from cautio.transitions.assumptions import Action, Assumptions
 from cautio.transitions.sample import LARGEST_NUMBER, Sample
 from cautio.tubes.terms import Terms
 
@@ -88,13 +87,14 @@ class Context:
     def stated(
         self, initial_state: list[float], actions: list[Action], is_tube: bool
     ) -> CertifiedQuestion:
-        """Only a tube can rest on curvature or on constants by coordinate."""
-        rounded = self.premises.rounded
-        rules = {
-            u: rounded[u] if is_tube else _first_order(rounded[u]) for u in dict.fromkeys(actions)
+        stated = [self.premises.stated(self.sample, u, is_tube) for u in dict.fromkeys(actions)]
+        question: CertifiedQuestion = {
+            "initial_state": initial_state,
+            "actions": actions,
+            "discount": self.discount,
+            "assumptions": stated,
         }
-        assumptions = replace(self.assumptions, rules=rules)
-        return stated_question(self.sample, assumptions, initial_state, actions, self.discount)
+        return with_scope(question, self.sample, self.assumptions)
 
     def _episodes_end(self, field: str) -> EpisodesEndError:
         region = proposed_region(self.sample.whole, self.deadline).region
@@ -106,13 +106,6 @@ class Context:
             field=field,
             **({"region": open_box(region)} if region else {}),
         )
-
-
-def _first_order(rules: Rules) -> Rules:
-    if not (rules.is_curved or rules.coordinates):
-        return rules
-    dynamics, reward = (rule._replace(curvature=math.inf) for rule in rules[:2])
-    return Rules(dynamics, reward, (), rules.known)
 
 
 def require_length(numbers: list[float] | list[float | None], dimension: int, field: str) -> None:

@@ -1,7 +1,11 @@
 """All that follows from a sample and assumptions, whatever is asked of them."""
 
+import math
+
 from cautio.bounds.problem import Problem, pose
-from cautio.transitions.assumptions import Assumptions
+from cautio.proofs.format import ActionAssumptions
+from cautio.proofs.question import stated_rules
+from cautio.transitions.assumptions import Action, Assumptions, Rules
 from cautio.transitions.sample import Sample
 from cautio.tubes.audit import audit
 from cautio.tubes.terms import terms_of
@@ -14,13 +18,26 @@ class Premises:
         self.terms = terms_of(sample, assumptions)
         self.is_confined = bool(assumptions.scope.region or assumptions.reward_range)
         self.is_modelled = any(r.is_curved or r.coordinates or r.known for r in rules.values())
-        rounded = {own: sample.with_rounding(own) for own in set(rules.values())}
-        self.rounded = {action: rounded[own] for action, own in rules.items()}
+        self._stated: dict[tuple[Action, bool], ActionAssumptions] = {}
+
+    def stated(self, sample: Sample, action: Action, is_tube: bool) -> ActionAssumptions:
+        """Only a tube can rest on curvature or on constants by coordinate."""
+        if (action, is_tube) not in self._stated:
+            rules = self._assumptions.rules[action]
+            rules = sample.with_rounding(rules if is_tube else _first_order(rules))
+            self._stated[action, is_tube] = stated_rules(action, rules)
+        # 1 and 1.0 are one action, and each user gets their own spelling back.
+        return {**self._stated[action, is_tube], "action": action}
 
     def require_audit(self, sample: Sample, problem: Problem) -> None:
         if not self._is_audited:
             audit(sample, self._assumptions, problem)
             self._is_audited = True
+
+
+def _first_order(rules: Rules) -> Rules:
+    dynamics, reward = (rule._replace(curvature=math.inf) for rule in rules[:2])
+    return Rules(dynamics, reward, (), rules.known)
 
 
 def premises_of(sample: Sample, assumptions: Assumptions) -> Premises:

@@ -1,9 +1,11 @@
 """Data sets: immutable, known by their content, and indexed once."""
 
+import os
 import re
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -101,21 +103,21 @@ class Datasets:
 
     def sample(self, id: str, ready: Sample | None = None) -> Sample:
         """The indexed data set. `ready` spares building the index again."""
-
-        @storage_errors()
-        def load() -> Indexed:
-            row = self._row(id)
-            sample = self._with_audits(id, "", ready or self._read(row).sample())
-            roles = {column["role"] for column in row.description.get("columns", ())}
-            sample.may_terminate |= bool(roles & {"terminal", "not_terminal"})
-            return Indexed(self.folder / row.file, sample)
-
+        load = partial(self._indexed, id, ready)
         found = self.cache.get(self._key(id), load)
-        if not found.path.exists():
+        if not os.access(found.path, os.F_OK):
             # Another server has deleted it.
             self.cache.drop(self._key(id))
             found = self.cache.get(self._key(id), load)
         return found.sample
+
+    @storage_errors()
+    def _indexed(self, id: str, ready: Sample | None) -> Indexed:
+        row = self._row(id)
+        sample = self._with_audits(id, "", ready or self._read(row).sample())
+        roles = {column["role"] for column in row.description.get("columns", ())}
+        sample.may_terminate |= bool(roles & {"terminal", "not_terminal"})
+        return Indexed(self.folder / row.file, sample)
 
     def within(self, id: str, scope: Scope) -> Sample:
         """The data set's rows in a scope, indexed once."""

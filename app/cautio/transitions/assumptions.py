@@ -109,6 +109,8 @@ def by_coordinate(whole: Rule, given: Sequence[Sequence[float] | None]) -> tuple
 
     What holds for the whole state holds for each coordinate too.
     """
+    if not any(given):
+        return ()
     d = max(len(constants or ()) for constants in given)
     columns = [
         [float(min(constant, limit)) for constant in constants or [limit] * d]

@@ -30,9 +30,13 @@ class Memo:
             return cast(Value, found[0])
         value = make()
         if (held := arrays(value)) is not None:
-            entries = [*self._entries.items(), (key, (value, sum(a.nbytes for a in held)))]
+            self._keep(key, value, sum(array.nbytes for array in held))
+        return value
+
+    def _keep(self, key: Hashable, value: Any, size: int) -> None:
+        if size <= _MOST_BYTES:
+            entries = [*self._entries.items(), (key, (value, size))]
             while len(entries) > _MOST_ENTRIES or sum(e[1] for _, e in entries) > _MOST_BYTES:
                 del entries[0]
             # A new dictionary, as other threads may be reading the old one.
             self._entries = dict(entries)
-        return value
