@@ -69,12 +69,12 @@ def _grid():
     yield from ((*two_step, kind, 2, 100_000, 2, 1) for kind in ("paper", "wave"))
     yield from ((*joint, kind, 4, 2000, 10, 3) for kind in KINDS)
     yield from ((*joint, "wave", d, 500, t, 3) for d, t in ((2, 50), (16, 10)))
-    yield from ((*exact, kind, 6, 1000, 2, 5 if kind == "wave" else 2) for kind in KINDS)
+    yield from ((*exact, kind, 6, 1000, 2, 5 if kind == "wave" else 1) for kind in KINDS)
     for method in (cgrl, region):
         yield from ((*method, kind, 4, 5000, 2, 3) for kind in KINDS)
         yield from ((*method, kind, 2, 2000, 10, 3) for kind in ("paper", "wave"))
         yield from ((*method, "wave", d, 2000, t, 3) for d, t in ((4, 50), (32, 2), (32, 10)))
-    yield from ((*curved, kind, 4, 2000, 5, 3) for kind in ("paper", "wave", "rollouts"))
+    yield from ((*curved, kind, 4, 2000, 5, 3) for kind in KINDS if kind != "kinks")
     yield from ((*curved, "wave", d, 2000, t, 1) for d, t in ((2, 2), (2, 50), (8, 10), (32, 2)))
 
 

@@ -33,9 +33,9 @@ def batch(http, log, method):
 
 
 def run():
-    for d, rows in ((2, 200), (4, 2000)):
+    for d, rows, count in ((2, 200, 3), (4, 2000, 1)):
         pairs, solves = [], []
-        for case in (log.case for log in logs("wave", d, rows, 8, 3, actions=3)):
+        for case in (log.case for log in logs("wave", d, rows, 8, count, actions=3)):
             choosing = Choosing(8, "lagrangian", top=1, is_patient=True)
             answer, seconds = clocked(best_sequence, audited(case), case.start.tolist(), choosing)
             best, enumeration = timed(enumerated, audited(case), case)

@@ -53,7 +53,47 @@ def _rollouts(rng, d, actions):
     return World(system, draw, rng.random((_STARTS, d)), (1.2, 3.0))
 
 
-KINDS = {"paper": _isometry, "wave": _wave, "rollouts": _rollouts}
+def _kinks(rng, d, actions):
+    """Saturation and a reward with a ridge, logged on a lattice, so that distances tie."""
+    turns = np.linalg.qr(rng.normal(size=(actions, d, d)))[0]
+    goals = rng.random((actions, d))
+    system = System(
+        d,
+        actions,
+        lambda x, u: np.clip(goals[u] + 0.95 * (x - 0.5) @ turns[u], 0, 1),
+        lambda x, u: -np.abs(x - goals[u]).max(axis=1),
+        0.95,
+        1.0,
+    )
+
+    def draw(count):
+        ticks = max(round(count ** (1 / d)), 2)
+        return rng.integers(0, ticks + 1, (count, d)) / ticks
+
+    return World(system, draw, rng.random((_STARTS, d)), None)
+
+
+def _chain(rng, d, actions):
+    """Coupled saturating units that can expand, logged from a bell curve."""
+    pushes = rng.normal(0, 0.2, (actions, d))
+    system = System(
+        d,
+        actions,
+        lambda x, u: 0.6 * x + 0.5 * np.tanh(np.roll(x, 1, axis=1) + pushes[u]),
+        lambda x, u: np.cos(x.sum(axis=1) / np.sqrt(d) + u),
+        1.1,
+        1.0,
+    )
+    return World(
+        system,
+        lambda count: rng.normal(0, 0.5, (count, d)),
+        rng.normal(0, 0.3, (_STARTS, d)),
+        (0.39, 1.0),
+    )
+
+
+# Nothing was tuned on the last two.
+KINDS = {"paper": _isometry, "wave": _wave, "rollouts": _rollouts, "kinks": _kinks, "chain": _chain}
 
 
 def log_of(kind, d, rows, horizon, seed=FIRST_SEED, actions=2, room=1.0):

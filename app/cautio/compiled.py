@@ -43,16 +43,17 @@ def _emit_clock(_: Any) -> Any:
     return types.float64(), emit
 
 
-def _emit_stack(_: Any) -> Any:
+def _stack_of(item: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once(builder, ir.IntType(64), size=STACK_SIZE)
+        return cgutils.alloca_once(builder, context.get_data_type(item), size=STACK_SIZE)
 
-    return types.CPointer(types.int64)(), emit
+    return intrinsic(lambda _: (types.CPointer(item)(), emit))
 
 
 _clock = cast(Callable[[], float], intrinsic(_emit_clock))
-# Room for STACK_SIZE integers in the calling function's own frame.
-stack_memory = cast(Callable[[], Ints], intrinsic(_emit_stack))
+# Room for STACK_SIZE integers, or floats, in the calling function's own frame.
+stack_memory = cast(Callable[[], Ints], _stack_of(types.int64))
+stack_numbers = cast(Callable[[], Floats], _stack_of(types.float64))
 
 
 class Deadline(NamedTuple):

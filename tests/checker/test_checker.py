@@ -127,3 +127,32 @@ def test_no_change_to_a_proof_gets_a_false_claim_accepted(certificate):
         reasons.add(verdict.reason)
         assert isinstance(checker.verify(mutated(certificate, rng)).valid, bool)
     assert len(reasons) > 10
+
+
+@pytest.mark.parametrize("unit", [2.0**-1000, 1.0, 2.0**1000])
+def test_cited_rows_that_break_a_constant_by_one_bit_are_refused(unit):
+    def certificate(successor):
+        rows = [
+            {"row": i, "state": [x], "action": 0, "reward": 0.0, "next_state": [y]}
+            for i, (x, y) in enumerate([(0.0, 0.0), (unit, successor)])
+        ]
+        assumed = {
+            "lipschitz": {"dynamics": 1, "reward": 0},
+            "tolerance": {"dynamics": 0, "reward": 0},
+        }
+        return {
+            "format": "cautio-certificate",
+            "version": 1,
+            "lower_bound": 0.0,
+            "question": {
+                "initial_state": [0.0],
+                "actions": [0],
+                "discount": 1,
+                "assumptions": [{"action": 0, **assumed}],
+            },
+            "transitions": rows,
+            "proof": {"kind": "chain", "balls": [], "rewards": [{"ball": 0, "transition": 0}]},
+        }
+
+    assert checker.verify(certificate(unit))
+    assert "contradict" in checker.verify(certificate(math.nextafter(unit, math.inf))).reason

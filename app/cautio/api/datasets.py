@@ -13,6 +13,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from cautio.advice.proposal import USUAL_HORIZON
 from cautio.api.gates import limited_body
+from cautio.api.paging import USUAL_PAGE, Cursor, Limit
 from cautio.api.service import Service, json_response, store_of
 from cautio.compiled import Deadline
 from cautio.errors import InvalidInputError
@@ -30,9 +31,6 @@ from cautio.transitions.readers.plan import Options
 
 PARQUET = "application/vnd.apache.parquet"
 _HOW = "Send the file as multipart/form-data in the field `file`, as curl -F file=@log.csv does."
-
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Cursor = Annotated[int | None, Query(ge=0, lt=2**31)]
 
 
 def dataset_routes(service: Service) -> APIRouter:
@@ -56,7 +54,7 @@ def dataset_routes(service: Service) -> APIRouter:
         return json_response(dataset, 201, Location=f"/v1/datasets/{dataset['id']}")
 
     @router.get("")
-    async def page(request: Request, limit: Limit = 50, cursor: Cursor = None) -> Response:
+    async def page(request: Request, limit: Limit = USUAL_PAGE, cursor: Cursor = None) -> Response:
         found, following = await service.look_up(
             request, lambda store: store.datasets.page(cursor, limit)
         )

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from cautio.api.datasets import Cursor, Limit
+from cautio.api.paging import USUAL_PAGE, Cursor, Limit
 from cautio.api.service import Service, json_response, store_of
 from cautio.jobs.service import cancel_job, delete_job, described, submit, with_result
 from cautio.questions.reading import read_job
@@ -28,7 +28,7 @@ def job_routes(service: Service) -> APIRouter:
     @router.get("")
     async def page(
         request: Request,
-        limit: Limit = 50,
+        limit: Limit = USUAL_PAGE,
         cursor: Cursor = None,
         status: Annotated[Status | None, Query()] = None,
     ) -> Response:

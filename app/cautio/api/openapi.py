@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from cautio.api.datasets import PARQUET
+from cautio.api.paging import LARGEST_PAGE, LAST_CURSOR, USUAL_PAGE
 from cautio.api.problems import MEDIA_TYPE
 from cautio.jobs.service import JobAnswer, JobPage
 from cautio.questions.examples import example_job, example_request
@@ -112,8 +113,8 @@ def _query(name: str, **schema: Any) -> dict[str, Any]:
 
 
 _PAGING = [
-    _query("limit", type="integer", minimum=1, maximum=1000, default=50),
-    _query("cursor", type="integer", minimum=0, maximum=2**31 - 1),
+    _query("limit", type="integer", minimum=1, maximum=LARGEST_PAGE, default=USUAL_PAGE),
+    _query("cursor", type="integer", minimum=0, maximum=LAST_CURSOR),
 ]
 _BY_ID = {
     "parameters": [{"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}]

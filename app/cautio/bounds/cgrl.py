@@ -39,7 +39,9 @@ def cgrl(problem: Problem) -> Chain:
     frontier, balls, earlier, count, work = first_frontier(), first_ball(), 0, 1, 0.0
     for t in range(horizon):
         cones = cones_at(problem, frontier, slopes[t])
-        step = Step(1.0, 0.0 if is_known(problem) else problem.discount**t, 0.0, slopes[t + 1])
+        step = Step(
+            1.0, 0.0 if is_known(problem) else problem.discount**t, 0.0, slopes[t + 1], np.inf
+        )
         frontier = advance(problem, problem.roots[problem.actions[t]], cones, step)
         if len(frontier.rows) == 0:
             return unfinished_chain()

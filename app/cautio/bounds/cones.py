@@ -26,6 +26,7 @@ from cautio.transitions.tree import (
 )
 
 _MOST_SWEPT = 4096
+_THRIFT = 0.5
 
 
 class Cones(NamedTuple):
@@ -133,6 +134,7 @@ class Step(NamedTuple):
     reward_weight: float
     shift: float
     slope: float
+    most: float  # past this many transitions, only those close to the cheapest are kept
 
 
 @routine
@@ -155,6 +157,8 @@ def advance(problem: Problem, root: int, cones: Cones, step: Step) -> Frontier:
         depth, visits = depth - 1, visits + 1
         if visits % 256 == 0 and overdue(problem.deadline):
             return _undominated(problem, links[:0], costs, best_row, best_cost, step, 0.0)
+        if count > step.most:
+            step = Step(step.gain, step.reward_weight, step.shift, _THRIFT * step.slope, math.inf)
         node = stack[depth]
         leader = table[best_row, d : 2 * d]
         score = Score(

@@ -28,8 +28,9 @@ from cautio.jit import kernel
 
 @kernel
 def prove(problem: Problem, method: int, effort: Effort) -> Bound:
-    """Each method starts from the one before it, and is never below it."""
-    chain = cgrl(problem) if method == CGRL else trust_region(problem)
+    """Each method starts from the one before it."""
+    balls = effort.balls if method >= LAGRANGIAN and fits_solver(problem) else math.inf
+    chain = cgrl(problem) if method == CGRL else trust_region(problem, balls)
     box = root_box(problem, chain)
     can_solve = fits_solver(problem) and not expired(problem.deadline)
     if method >= LAGRANGIAN and needs_solver(chain) and can_solve:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.bounds.problem import Problem, best_reward_in, reward_of
-from cautio.compiled import TINY, Floats, Ints, stack_memory
+from cautio.compiled import STACK_SIZE, TINY, Floats, Ints, stack_memory, stack_numbers
 from cautio.jit import inline, inner, kernel, routine
 from cautio.transitions.fits import LEVEL, NORM, RESIDUAL
 from cautio.transitions.tree import (
@@ -70,7 +70,11 @@ def most_in(problem: Problem, score: Score, node: int, floor: float) -> float:
     value -= score.slope * math.sqrt(squared + score.height)
     slots, has_outputs = problem.planes.slots, score.reward_weight or score.successor_weight
     if len(slots) and has_outputs and value > floor and squared > 0.0 and slots[node] >= 0:
-        return min(value, _most_on_plane(problem, score, node))
+        value = min(value, _most_on_plane(problem, score, node))
+        if value > floor and score.successor_weight and not score.reward_weight:
+            return min(
+                value, _most_if_rigid(problem, score, node, math.sqrt(squared + score.height))
+            )
     return value
 
 
@@ -100,6 +104,35 @@ def _most_on_plane(problem: Problem, score: Score, node: int) -> float:
             trend += outwards * (plane[j, LEVEL] - score.successor[j]) * plane[j, i]
         value += abs(trend) * half_width(boxes, node, i)
     return float(value)
+
+
+@inner
+def _most_if_rigid(problem: Problem, score: Score, node: int, nearest: float) -> float:
+    """For a plane as steep as the slope, on which the two distances of every row nearly tie.
+
+    With S = dist(state, x), the other distance is at most √((norm·S)² + excess) + residual.
+    """
+    boxes, state, d = problem.tree.boxes, score.state, len(score.state)
+    plane = problem.planes.numbers[problem.planes.slots[node]]
+    norm, room = plane[0, NORM], score.slope - score.successor_weight * plane[0, NORM]
+    if not (abs(room) < 0.01 * score.slope and d <= STACK_SIZE):
+        return math.inf
+    excess, pulls = score.successor_height - norm * norm * score.height, stack_numbers()
+    for i in range(d):
+        pulls[i] = 0.0
+    for j in range(d):
+        miss = plane[j, LEVEL] - score.successor[j]
+        for i in range(d):
+            miss += plane[j, i] * (state[i] - middle(boxes, node, i))
+        excess += miss * miss
+        for i in range(d):
+            pulls[i] += 2.0 * miss * plane[j, i]
+    for i in range(d):
+        excess += pulls[i] * (middle(boxes, node, i) - state[i])
+        excess += abs(pulls[i]) * half_width(boxes, node, i)
+    furthest = math.sqrt(squared_reach(state, state, boxes, node, 0) + score.height)
+    beyond = plane[0, RESIDUAL] + excess / (2.0 * norm * (nearest if excess > 0.0 else furthest))
+    return float(score.successor_weight * beyond - room * (nearest if room > 0.0 else furthest))
 
 
 @inner

@@ -23,16 +23,18 @@ from cautio.transitions.tree import HIGH, LOW
 
 
 @routine
-def _next_balls(problem: Problem, action: int, balls: Cones) -> Frontier:
+def _next_balls(problem: Problem, action: int, balls: Cones, most: float) -> Frontier:
     """Balls around the next state, costed by radius. Those around the smallest are dropped."""
-    step = Step(problem.constants[action, L_F], 0.0, problem.constants[action, EPS_F], 1.0)
+    step = Step(problem.constants[action, L_F], 0.0, problem.constants[action, EPS_F], 1.0, most)
     return advance(problem, problem.roots[action], balls, step)
 
 
 @routine
 def _best_reward(problem: Problem, action: int, balls: Cones) -> Frontier:
     """The one transition that proves the highest reward, costed by minus that reward."""
-    step = Step(problem.constants[action, L_R], 1.0, problem.constants[action, EPS_R], 0.0)
+    step = Step(
+        problem.constants[action, L_R], 1.0, problem.constants[action, EPS_R], 0.0, math.inf
+    )
     return advance(problem, problem.roots[action], balls, step)
 
 
@@ -63,7 +65,8 @@ def _enclosure(problem: Problem, balls: Cones, smallest: int) -> int:
 
 
 @routine
-def trust_region(problem: Problem) -> Chain:
+def trust_region(problem: Problem, most_balls: float) -> Chain:
+    """With more than `most_balls` to choose from at a step, it settles for a good chain."""
     horizon = len(problem.actions)
     picks = np.empty((horizon, 3), np.int64)
     frontier, balls, earlier, count, work = first_frontier(), first_ball(), 0, 1, 0.0
@@ -81,7 +84,7 @@ def trust_region(problem: Problem) -> Chain:
             picks[t, REWARD_BALL] = earlier + reward.parents[reward.best]
         picks[t, ENCLOSURE] = earlier + _enclosure(problem, cones, frontier.best)
         if t + 1 < horizon:
-            frontier = _next_balls(problem, problem.actions[t], cones)
+            frontier = _next_balls(problem, problem.actions[t], cones, most_balls)
             if len(frontier.rows) == 0:
                 return unfinished_chain()
             balls = add_balls(balls, earlier, count, frontier, t + 1)

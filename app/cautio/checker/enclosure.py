@@ -1,9 +1,21 @@
 """A set that holds the state: a centre plus errors, each carried by a matrix."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
+from operator import mul
 
-from cautio.checker.exact import BITS, Point, above, dot, norm_above, root_above, wholes
+from cautio.checker.exact import (
+    BITS,
+    Point,
+    Ratio,
+    above,
+    dot,
+    norm_above,
+    total,
+    wholes,
+)
 
 # Half-widths of a box, then the radius of a ball.
 Sizes = list[Fraction]
@@ -24,18 +36,18 @@ class Error:
         self._whole, self._denominator = wholes(sizes)
         self.radius = sizes[-1]
 
-    def reach(self, direction: Vector) -> Fraction:
+    def reach(self, direction: Vector) -> Ratio:
         """The most that its product with a direction can be."""
         numbers, denominator = direction
-        boxed = dot(self._whole, [abs(x) for x in numbers])
-        balled = self._whole[-1] ** 2 * dot(numbers, numbers)
-        denominator *= self._denominator
-        if boxed * boxed <= balled:
-            return Fraction(boxed, denominator)
-        return root_above(balled, denominator**2)
+        boxed, squared = dot(self._whole, [*map(abs, numbers)]), dot(numbers, numbers)
+        radius, denominator = self._whole[-1], denominator * self._denominator
+        if boxed * boxed <= radius * radius * squared:
+            return boxed, denominator
+        shift = max(BITS - squared.bit_length() // 2, 0)
+        return radius * (math.isqrt(squared << 2 * shift) + 1), denominator << shift
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Carried:
     """A matrix, as columns over a power of two, times an error."""
 
@@ -44,7 +56,9 @@ class Carried:
     error: Error
 
     def pulled(self, direction: Vector) -> Vector:
-        return [dot(c, direction[0]) for c in self.columns], self.denominator * direction[1]
+        return [sum(map(mul, c, direction[0])) for c in self.columns], self.denominator * direction[
+            1
+        ]
 
 
 @dataclass(frozen=True)
@@ -54,7 +68,7 @@ class Enclosure:
     parts: list[Carried]
 
     def carried_reach(self, direction: Vector) -> Fraction:
-        return sum((part.error.reach(part.pulled(direction)) for part in self.parts), Fraction(0))
+        return total([part.error.reach(part.pulled(direction)) for part in self.parts])
 
 
 def _identity(d: int) -> list[list[int]]:
@@ -75,19 +89,20 @@ def carry(
     """centre + jacobian·(state − old centre) + error, which is also within `flat` of the centre."""
     d = len(centre)
     entries, denominator = wholes([x for row in jacobian for x in row])
-    rows, parts, lost = [entries[i * d : (i + 1) * d] for i in range(d)], [], Fraction(0)
+    rows, parts, cuts = [entries[i * d : (i + 1) * d] for i in range(d)], [], []
     for part in enclosure.parts:
         columns = [[dot(row, column) for row in rows] for column in part.columns]
         divisor = part.denominator * denominator
         # Products are cut to a fixed length, and what that loses joins the new error.
-        longest = max(abs(x) for column in columns for x in column).bit_length()
+        longest = max(map(abs, chain(*columns))).bit_length()
         if (shift := min(longest - BITS, divisor.bit_length() - 1)) > 0:
             columns, divisor = (
                 [[x >> shift for x in column] for column in columns],
                 divisor >> shift,
             )
-            lost += d * part.error.radius / divisor
+            cuts.append((d * part.error.radius.numerator, part.error.radius.denominator * divisor))
         parts.append(Carried(columns, divisor, part.error))
+    lost = total(cuts)
     parts.append(Carried(_identity(d), 1, Error([above(size + lost) for size in error])))
     carried = Enclosure(centre, flat, parts)
     widths = [min(flat[i], carried.carried_reach((e, 1))) for i, e in enumerate(_identity(d))]

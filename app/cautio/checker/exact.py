@@ -9,6 +9,8 @@ from operator import mul
 BITS = 128
 
 Point = tuple[int, ...]
+# A numerator and a power of two. Unlike a Fraction, it costs nothing to make.
+Ratio = tuple[int, int]
 
 
 class Grid:
@@ -43,6 +45,13 @@ def wholes(numbers: Sequence[float] | Sequence[Fraction]) -> tuple[list[int], in
     ratios = [number.as_integer_ratio() for number in numbers]
     common = math.lcm(*[denominator for _, denominator in ratios])
     return [numerator * (common // denominator) for numerator, denominator in ratios], common
+
+
+def total(ratios: Sequence[Ratio]) -> Fraction:
+    bits = max([bottom for _, bottom in ratios], default=1).bit_length()
+    return Fraction(
+        sum([top << bits - bottom.bit_length() for top, bottom in ratios]), 1 << bits - 1
+    )
 
 
 def dot(p: Sequence[int], q: Sequence[int]) -> int:

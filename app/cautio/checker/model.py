@@ -49,7 +49,9 @@ def frame_of(enclosure: Enclosure, given: Json | None) -> Frame:
         [(entries[j * d : (j + 1) * d], denominator) for j in range(d)],
         Error(enclosure.sizes),
     )
-    extents = [above(min(enclosure.carried_reach(axis), whole.reach(axis))) for axis in axes]
+    extents = [
+        above(min(enclosure.carried_reach(axis), Fraction(*whole.reach(axis)))) for axis in axes
+    ]
     return Frame(
         enclosure.centre, axes, extents, min(radius, above(norm_above(extents) * (1 + SKEW)))
     )

@@ -22,16 +22,16 @@ class _Ledger:
         self.level, self.slopes = Fraction(0), dict[int, Vector]()
 
     def add_slope(self, enclosure: Enclosure, weight: Fraction, slope: tuple[float, ...]) -> None:
-        direction = wholes([weight * Fraction(x) for x in slope])
+        direction, zero = wholes([weight * Fraction(x) for x in slope]), ([0] * len(slope), 1)
         for s, part in enumerate(enclosure.parts):
-            terms = [part.pulled(direction), self.slopes.get(s, ([0] * len(slope), 1))]
-            common = max(under for _, under in terms)
-            added = [sum(v[i] * (common // under) for v, under in terms) for i in range(len(slope))]
-            self.slopes[s] = added, common
+            (new, under), (old, below) = part.pulled(direction), self.slopes.get(s, zero)
+            common = max(under, below)
+            p, q = common // under, common // below
+            self.slopes[s] = [p * x + q * y for x, y in zip(new, old, strict=True)], common
 
     def close(self, enclosure: Enclosure) -> None:
         for s, slope in self.slopes.items():
-            self.level -= above(enclosure.parts[s].error.reach(slope))
+            self.level -= above(Fraction(*enclosure.parts[s].error.reach(slope)))
         self.slopes = {}
 
 

@@ -204,7 +204,9 @@ def _enter(
 ) -> _Board:
     """Bound a sequence. `leaders` is a heap of the `top` best values, and one inf."""
     floor = _to_beat(wanted, board) if wanted.sign > 0 else -math.inf
-    effort = Effort(wanted.effort.work, wanted.effort.cuts, wanted.effort.gap, floor)
+    effort = Effort(
+        wanted.effort.work, wanted.effort.cuts, wanted.effort.gap, floor, wanted.effort.balls
+    )
     bound = prove(varied(problem, actions, wanted.sign), wanted.method, effort)
     value, tolerance, row = wanted.sign * bound.value, bound.chain.tolerance, board.size
     sequences, numbers = with_room(board.sequences, row + 1), with_room(board.numbers, row + 1)

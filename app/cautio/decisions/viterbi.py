@@ -51,7 +51,7 @@ def best_chains(problem: Problem, viterbi: Tails, count: int) -> Ints:
                 weight, slope = problem.discount**t, viterbi.slopes[t + 1]
                 constants = problem.constants[sequence[t]]
                 noise = weight * constants[EPS_R] + slope * constants[EPS_F]
-                step = Step(1.0, weight, noise, slope)
+                step = Step(1.0, weight, noise, slope, math.inf)
                 frontier = advance(problem, problem.roots[sequence[t]], reached, step)
                 if len(frontier.rows) == 0:
                     return sequences[:found]

@@ -10,11 +10,13 @@ from cautio.jit import inner, routine
 from cautio.transitions.tree import squared_distance
 from cautio.tubes.blends import Measure, blend_outputs, error_of, measure
 from cautio.tubes.simplex import Basis, copy_of, first_basis, optimise, read_weights
-from cautio.tubes.site import Site
+from cautio.tubes.site import WORK, Site
 from cautio.tubes.terms import CURVATURE, DECLARED, LIPSCHITZ, NOISE, Outputs, slop
 
 # A cause of error is worth linear programs of its own from this share of the whole.
 _MATERIAL = 0.1
+# In many dimensions each such program is long, and narrows only one side of a box.
+_MOST_SIDED_WORK = 5e6
 
 
 class Estimate(NamedTuple):
@@ -49,20 +51,34 @@ def estimate(site: Site, outputs: Outputs, axis: Floats, singles: Ints) -> Estim
         found.rows[count, 0] = row
         _evaluate(site, outputs, found, count, axis, True)
         count += 1
-    if site.limits[outputs.norm, CURVATURE] < math.inf:
+    if _may_blend(site, outputs, is_value):
         basis, focus = best_basis(site, outputs.norm, axis, is_value, found.rows[count])
         read_weights(basis, found.rows[count], found.weights[count])
         plain = _evaluate(site, outputs, found, count, axis, is_value)
         count += 1
+        last = site.tally[WORK] + _MOST_SIDED_WORK
         for output in range(outputs.first, outputs.first + m):
+            if site.tally[WORK] > last or expired(site.deadline):
+                break
             sides = _sides_worth_trying(site.limits[output], plain, is_value)
-            for side in range(0 if expired(site.deadline) else sides):
+            for side in range(sides):
                 own, lean = copy_of(basis), 0.0 if sides == 1 else 1.0 - 2.0 * side
                 optimise(site, own, output, lean, focus)
                 read_weights(own, found.rows[count], found.weights[count])
                 _evaluate(site, outputs, found, count, axis, is_value)
                 count += 1
     return _combine(found, count, m)
+
+
+@inner
+def _may_blend(site: Site, outputs: Outputs, is_value: bool) -> bool:
+    """Far from all transitions, the curvature costs more than any blend saves on one alone."""
+    nearest = math.sqrt(squared_distance(site.state, site.tree.table, site.rows[0], 0))
+    limits = site.limits[outputs.norm]
+    is_near = not is_value or 0.5 * limits[CURVATURE] * nearest <= limits[LIPSCHITZ]
+    for o in range(outputs.first, outputs.first + outputs.size):
+        is_near |= 0.5 * site.limits[o, CURVATURE] * nearest < site.limits[o, LIPSCHITZ]
+    return bool(is_near and site.limits[outputs.norm, CURVATURE] < math.inf)
 
 
 @routine

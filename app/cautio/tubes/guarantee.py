@@ -29,6 +29,9 @@ from cautio.tubes.terms import CURVATURE as BEND
 from cautio.tubes.terms import Terms
 from cautio.tubes.walk import NO_CHAIN, Trace, mirrored, walk
 
+# An interval that is this narrow, for its size, is all rounding.
+_EXACT_WIDTH = 1e-11
+
 _NONE = np.empty(0)
 _NO_TREE = ProofTree(_NONE, NO_CHAIN.picks, _NONE, Cuts(NO_CHAIN.picks, _NONE))
 _NO_BOUND = Bound(
@@ -108,6 +111,8 @@ def _first_order_gain(problem: Problem, found: Guarantee) -> float:
     """The most that a first-order tree can add, or infinity if a chain can add to some step."""
     if found.trace is None or found.status != SOLVED:
         return math.inf
+    if found.value + found.trace.opposite[-1] > -_EXACT_WIDTH * np.abs(found.trace.balances).max():
+        return 0.0
     moves, horizon = found.trace.moves, len(problem.actions)
     floors = np.array([move.floor.least for move in moves if move.is_counted])
     centres, radii = found.trace.centres, found.trace.sizes[:, -1].copy()
@@ -175,7 +180,7 @@ def _with_tree(
     if steps == 0:
         return found
     tail = balances[-1] - balances[steps - 1]
-    effort = effort._replace(floor=effort.floor - tail)
+    effort = effort._replace(floor=effort.floor - tail, balls=math.inf)
     head = bound(problem._replace(actions=problem.actions[:steps]), found.method, effort, solver)
     if steps < len(balances):
         tail -= 16 * ROUNDOFF * (abs(balances[-1]) + abs(balances[steps - 1]) + abs(head.value))

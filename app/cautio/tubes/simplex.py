@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cautio.bounds.conic.banded import add_scaled, dot
 from cautio.compiled import ROUNDOFF, Floats, Ints, copy_into
-from cautio.jit import inline, inner, routine
+from cautio.jit import inner, routine
 from cautio.transitions.tree import squared_distance
 from cautio.tubes.site import POOLED, WORK, Prices, Site, add_highest, margin_of
 from cautio.tubes.terms import CURVATURE, LIPSCHITZ, NOISE
@@ -70,12 +71,16 @@ def optimise(site: Site, basis: Basis, output: int, side: float, focus: Floats) 
     for _ in range(40 + 25 * n):
         prices, tolerance = _prices(site, basis, output, side, focus)
         entering, sign, most = _MISS, 1.0, tolerance
-        for row in site.rows[: site.tally[POOLED]]:
+        # The newest transitions are the likeliest to help, so the rest are often not priced.
+        priced = 0
+        while priced < site.tally[POOLED] and (entering == _MISS or priced < 6 * n):
+            priced += 1
+            row = site.rows[site.tally[POOLED] - priced]
             value, cost = margin_of(site, prices, row)
             if abs(value) - cost - noise > most:
                 entering, sign, most = row, math.copysign(1.0, value), abs(value) - cost - noise
-        site.tally[WORK] += (site.tally[POOLED] + 3 * n) * (2 + n)
-        steepness = _norm(prices.gradient)
+        site.tally[WORK] += (priced + 3 * n) * (2 + n)
+        steepness = math.sqrt(dot(prices.gradient, 0, prices.gradient, 0, n - 1))
         if entering != _MISS:
             vectors[_COLUMN, 0] = sign
             for i in range(1, n):
@@ -91,14 +96,6 @@ def optimise(site: Site, basis: Basis, output: int, side: float, focus: Floats) 
             return
         if not _pivot(basis, entering):
             return
-
-
-@inline
-def _norm(vector: Floats) -> float:
-    squared = 0.0
-    for value in vector:
-        squared += value * value
-    return math.sqrt(squared)
 
 
 @routine
@@ -150,9 +147,9 @@ def _pivot(basis: Basis, entering: int) -> bool:
         return False
     for i in range(n):
         inverse[leaving, i] /= change[leaving]
-        for j in range(n):
-            if j != leaving:
-                inverse[j, i] -= change[j] * inverse[leaving, i]
+    for j in range(n):
+        if j != leaving:
+            add_scaled(inverse[j], 0, -change[j], inverse[leaving], 0, n)
     return True
 
 
