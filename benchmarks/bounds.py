@@ -32,7 +32,8 @@ def _corollary_4(case, log):
     value, clarabel = timed(peers.corollary_4, case)
     # SCS is cut off soon after Clarabel ends, as only the faster one counts.
     scs = timed(peers.corollary_4, case, "SCS", time_limit_secs=1.1 * clarabel)[1]
-    return (value - 1e-4, value + 1e-4), min(clarabel, scs)
+    # On 100,000 rows Clarabel stops short by more than its tolerance.
+    return (value - 1e-4, value + 1e-3), min(clarabel, scs)
 
 
 def _scip(case, log):

@@ -6,7 +6,7 @@ from benchmarks.logs import log_of
 from tests.helpers import running_server
 
 COLUMNS = ["Question", "Log", "d", "T", "10,000", "A million", "Growth", "Memory"]
-_BOUNDS = ["Lagrangian", "Tightest", "Curvature"]
+_BOUNDS = ["CGRL", "Trust region", "Lagrangian", "Tightest", "Curvature"]
 
 
 def run():

@@ -54,6 +54,16 @@ class UnreadableFileError(InvalidInputError):
     title = "The file cannot be read as transitions"
 
 
+class UnreadableModelError(InvalidInputError):
+    name = "unreadable-model"
+    title = "The file cannot be read as a model"
+
+
+class ImpossibleHistoryError(InvalidInputError):
+    name = "impossible-history"
+    title = "The model gives an observation no chance"
+
+
 class EpisodesEndError(InvalidInputError):
     name = "episodes-end"
     title = "The data have terminal rows"
@@ -66,7 +76,7 @@ class LeavesRegionError(InvalidInputError):
 
 class NotFoundError(CautioError):
     name = "not-found"
-    title = "There is no such data set or job"
+    title = "Nothing is stored under this id"
 
 
 class StorageError(CautioError):

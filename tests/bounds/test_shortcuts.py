@@ -71,3 +71,27 @@ def test_what_a_data_set_remembers_never_leaks_into_another_question():
     for change in changes * 2:
         remembered = without(inline, "transitions") | {"dataset": dataset}
         assert ask("best-sequence", remembered | change) == ask("best-sequence", inline | change)
+
+
+@pytest.mark.parametrize("method", ["cgrl", "trust-region"])
+def test_a_chain_that_runs_out_of_time_is_finished_in_haste(method):
+    rng, system = np.random.default_rng(0), paper(2)
+    case = case_on(system, rng, 30_000, [0] * 30)
+    states, successors, rewards = np.split(case.table, [2, 4], axis=1)
+    dataset = stored(
+        {"obs": states, "next_obs": successors, "reward": rewards, "action": case.labels}
+    )
+    request = {"dataset": dataset, "lipschitz": {"dynamics": 1, "reward": system.l_r}}
+    assert ask("audit", request)["passed"]
+    answer = ask(
+        f"bounds/{method}",
+        request,
+        initial_state=case.start.tolist(),
+        actions=case.actions,
+        time_limit=1e-6,
+    )
+    assert answer["status"] == "time_limit"
+    assert 0 < system.true_return(case.start, case.actions) - answer["lower_bound"] < 10
+    assert ask("certificates/verify", {"dataset": dataset}, certificate=answer["certificate"])[
+        "valid"
+    ]

@@ -9,7 +9,7 @@ from cautio.bounds.core import core_of
 from cautio.bounds.problem import Problem, best_reward_in, reward_of
 from cautio.bounds.scan import Score, most_in
 from cautio.bounds.sweep import by_column, sweep
-from cautio.compiled import Floats, Ints, overdue, stack_memory, with_room
+from cautio.compiled import Floats, Ints, expired, overdue, stack_memory, with_room
 from cautio.jit import inline, inner, routine
 from cautio.transitions.tree import (
     HIGH,
@@ -134,7 +134,7 @@ class Step(NamedTuple):
     reward_weight: float
     shift: float
     slope: float
-    most: float  # past this many transitions, only those close to the cheapest are kept
+    most: float  # past this many transitions, or late, only those close to the cheapest are kept
 
 
 @routine
@@ -152,13 +152,16 @@ def advance(problem: Problem, root: int, cones: Cones, step: Step) -> Frontier:
     is_crowded = nodes[root, STOP] - nodes[root, START] < 2 * len(cones.costs) <= 2 * _MOST_SWEPT
     columns = by_column(cones.tree.table[: len(cones.costs) if is_crowded else 0])
     stack = stack_memory()
-    stack[0], depth, visits = root, 1, 0
+    stack[0], depth, visits, is_thrifty = root, 1, 0, False
     while depth > 0:
         depth, visits = depth - 1, visits + 1
         if visits % 256 == 0 and overdue(problem.deadline):
             return _undominated(problem, links[:0], costs, best_row, best_cost, step, 0.0)
-        if count > step.most:
-            step = Step(step.gain, step.reward_weight, step.shift, _THRIFT * step.slope, math.inf)
+        if not is_thrifty and (
+            count > step.most or (visits % 256 == 0 and expired(problem.deadline))
+        ):
+            step = Step(step.gain, step.reward_weight, step.shift, _THRIFT * step.slope, step.most)
+            is_thrifty = True
         node = stack[depth]
         leader = table[best_row, d : 2 * d]
         score = Score(

@@ -44,6 +44,9 @@ def prove(problem: Problem, method: int, effort: Effort) -> Bound:
     status, limit, witness, work = SOLVED, chain.value, no_witness(), 0.0
     if chain.value == -math.inf:
         status = NO_ANSWER
+    elif method < LAGRANGIAN and expired(problem.deadline):
+        # The chain may have been finished in haste.
+        status, limit = TIME_LIMIT, limit + 2.0 * chain.doubt
     elif method >= LAGRANGIAN:
         limit += 2.0 * chain.doubt
         if needs_solver(chain):

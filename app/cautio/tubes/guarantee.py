@@ -142,7 +142,8 @@ def _traced(trace: Trace, chained: Bound, method: int) -> Guarantee:
     if trace.status == CONTRADICTION:
         raise no_system_fits()
     work = trace.work + chained.chain.work
-    return Guarantee(trace.value, trace.value, trace.status, method, chained, trace, None, work)
+    status = max(trace.status, chained.status)
+    return Guarantee(trace.value, trace.value, status, method, chained, trace, None, work)
 
 
 def no_system_fits() -> ContradictionError:
