@@ -76,7 +76,7 @@ def _grid():
         yield from ((*method, kind, 2, 2000, 10, 3) for kind in ("paper", "wave"))
         yield from ((*method, "wave", d, 2000, t, 3) for d, t in ((4, 50), (32, 2), (32, 10)))
     yield from ((*curved, kind, 4, 2000, 5, 3) for kind in KINDS if kind != "kinks")
-    yield from ((*curved, "wave", d, 2000, t, 1) for d, t in ((2, 2), (2, 50), (8, 10), (32, 2)))
+    yield from ((*curved, "wave", d, 2000, t, 1) for d, t in ((2, 2), (2, 50), (8, 10)))
 
 
 def _measured(log, name, peer, http):

@@ -49,7 +49,7 @@ class Effort(NamedTuple):
     cuts: int  # in all leaves together, which sets the size of the certificate
     gap: float  # a bracket this narrow counts as closed
     floor: float  # the caller has no use for a sequence whose witness is below this
-    balls: float  # for each step of the chain that a solver starts from, which need not be the best
+    balls: float  # in all, for the chain that a solver starts from, which need not be the best
 
 
 @routine

@@ -21,7 +21,7 @@ from cautio.errors import ContradictionError, TimeLimitError, TooLargeError
 Solver = Literal["auto", "scs"]
 
 # Some 50 ms of branching.
-ORDINARY_EFFORT = Effort(work=5e7, cuts=100_000, gap=0.0, floor=-math.inf, balls=1024.0)
+ORDINARY_EFFORT = Effort(work=5e7, cuts=100_000, gap=0.0, floor=-math.inf, balls=2048.0)
 
 
 def bound(

@@ -29,7 +29,8 @@ from cautio.jit import kernel
 @kernel
 def prove(problem: Problem, method: int, effort: Effort) -> Bound:
     """Each method starts from the one before it."""
-    balls = effort.balls if method >= LAGRANGIAN and fits_solver(problem) else math.inf
+    is_solved = method >= LAGRANGIAN and fits_solver(problem)
+    balls = effort.balls / len(problem.actions) if is_solved else math.inf
     chain = cgrl(problem) if method == CGRL else trust_region(problem, balls)
     box = root_box(problem, chain)
     can_solve = fits_solver(problem) and not expired(problem.deadline)
