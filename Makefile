@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: serve test lint bench paper openapi lock
+.PHONY: serve test lint bench paper slides openapi lock
 
 serve: .venv/.runtime
 	$(BIN)/cautio serve --host 127.0.0.1 --port $(PORT)
@@ -22,6 +22,9 @@ bench: .venv/.dev
 
 paper: .venv/.dev
 	$(BIN)/python -m experiments.paper
+
+slides: .venv/.dev
+	$(BIN)/python -m experiments.slides $(ONLY)
 
 openapi: .venv/.runtime
 	$(BIN)/cautio openapi > openapi/openapi.json

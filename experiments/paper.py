@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from cautio.client import Client
+from experiments.figures import save
 from tests.helpers import ROOT, running_server
 from tests.systems import PAPER_START, paper, paper_grid
 
@@ -70,8 +70,7 @@ def draw(path, title, label, sizes, values):
     axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "cautio"}):
-        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+    save(figure, path)
 
 
 def draw_all(folder, grids, drawn, sizes=SIZES, suffix="svg"):

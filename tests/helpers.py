@@ -3,6 +3,7 @@
 import atexit
 import io
 import json
+import os
 import shutil
 import tempfile
 from contextlib import contextmanager
@@ -14,9 +15,11 @@ import orjson
 import pytest
 
 from cautio.questions.call import Call
-from cautio.questions.kinds import KINDS
-from cautio.questions.reading import read_question
+from cautio.questions.paths import resolve
+from cautio.questions.reading import read_model_file, read_question
 from cautio.services.datasets import upload
+from cautio.services.episodes import store_episodes
+from cautio.services.models import store_model
 from cautio.settings import Settings
 from cautio.store.store import Store
 from cautio.transitions.readers.plan import Options
@@ -49,14 +52,49 @@ def stored(arrays):
     return upload(_store().datasets, _SETTINGS, file, "log.npz", Options())["id"]
 
 
+def stored_model(content):
+    """The start of the paths under which `ask` finds this model: text, or the JSON's fields."""
+    text = content if isinstance(content, str) else json.dumps(content, default=np.ndarray.tolist)
+    model = read_model_file(text.encode(), _SETTINGS)
+    return f"models/{store_model(_store().models, model, 'model')['id']}"
+
+
+def stored_episodes(content, columns=None, observes_first=None, model=None):
+    """The same for episodes: text, bytes, or arrays by name."""
+    file = io.BytesIO(
+        content.encode()
+        if isinstance(content, str)
+        else content
+        if isinstance(content, bytes)
+        else b""
+    )
+    if isinstance(content, dict):
+        np.savez(file, **content)
+    found = store_episodes(_store(), _SETTINGS, file, "file", columns or {}, observes_first, model)
+    return f"episodes/{found['id']}"
+
+
+def stored_content(path):
+    shelf, id = path.split("/")
+    return _store().shelves[shelf].get(id)
+
+
+def shared_file(name):
+    """Other people's data, which are not part of the project."""
+    path = Path(os.environ.get("CAUTIO_SHARED", "absent")) / name
+    if not path.exists():
+        pytest.skip(f"CAUTIO_SHARED does not name a folder with {name}")
+    return path
+
+
 def answer_to(path, body):
     """The API's own parsing and answering, without the network."""
     question = read_question(path, body, _SETTINGS)
-    return orjson.dumps(KINDS[path].ask(question, Call.now(_SETTINGS, _store())))
+    return orjson.dumps(resolve(path).kind.ask(question, Call.now(_SETTINGS, _store())))
 
 
-def ask(path, request, **changes):
-    return orjson.loads(answer_to(path, json.dumps(request | changes).encode()))
+def ask(path, request=None, **changes):
+    return orjson.loads(answer_to(path, json.dumps((request or {}) | changes).encode()))
 
 
 def without(request, *fields):
@@ -118,7 +156,7 @@ def running_server(**settings):
         yield deployment.serve()
 
 
-def refusal(kind, path, request, **changes):
+def refusal(kind, path, request=None, **changes):
     """The error of this kind with which a question is refused."""
     with pytest.raises(kind) as caught:
         ask(path, request, **changes)

@@ -3,9 +3,9 @@ import gc
 
 from numba.core.runtime import _nrt_python, rtsys
 
-from cautio.questions.examples import example_request
-from cautio.questions.kinds import KINDS
+from cautio.questions.paths import ALL_KINDS
 from tests.helpers import ROOT, ask
+from tests.predictive.examples import example_question
 from tests.worlds import World
 
 DECORATORS = {"kernel", "routine", "inner", "inline"}
@@ -37,8 +37,8 @@ def test_no_question_leaks_compiled_memory():
             request = world.request() | {"initial_state": world.start(0.5)[1], "upper": True}
             for method in (None, "cgrl", "exact"):
                 ask("best-sequence", request, horizon=3, method=method)
-        for path in KINDS:
-            ask(path, example_request(path))
+        for path in ALL_KINDS:
+            ask(*example_question(path))
         gc.collect()
         counts = rtsys.get_allocation_stats()
         return counts.alloc - counts.free, counts.alloc

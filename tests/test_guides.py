@@ -17,6 +17,7 @@ from tests.helpers import ROOT
         ("guide-gymnasium.md", "python", [sys.executable, "-c"]),
         ("clients.md", "python", [sys.executable, "-c"]),
         ("command-line.md", "sh", ["bash", "-euo", "pipefail", "-c"]),
+        ("guide-hidden-state.md", "python", [sys.executable, "-c"]),
         ("guide-series.md", "sh", ["bash", "-euo", "pipefail", "-c"]),
     ],
 )

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from cautio.commands import questions
+from cautio.commands import models, questions
 
 Port = Annotated[int, typer.Option(envvar="CAUTIO_PORT", min=0, max=65535)]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(questions.app)
+app.add_typer(models.app)
 
 
 @app.callback()
@@ -62,9 +63,15 @@ def new_key() -> None:
 @app.command("compile")
 def compile_kernels() -> None:
     """Compile the solvers now, so that the first start is quick."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
     from cautio.services.warm_up import warm_up
 
-    warm_up()
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        for_models = pool.submit(warm_up, logs=False)
+        warm_up(models=False)
+        for_models.result()
 
 
 @app.command()

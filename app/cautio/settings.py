@@ -52,6 +52,10 @@ class Settings(BaseSettings):
     max_ranking: PositiveInt = 65_536
     max_batch: PositiveInt = 100_000
     max_batch_ranking: PositiveInt = 500_000
+    max_model_states: PositiveInt = 100_000
+    max_model_actions: PositiveInt = 4096
+    max_model_observations: PositiveInt = 4096
+    max_model_entries: PositiveInt = 10_000_000
     default_time_limit: PositiveFloat = 30.0
     max_time_limit: PositiveFloat = 600.0
 

@@ -3,9 +3,9 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from cautio.questions.examples import example_request
-from cautio.questions.kinds import KINDS
+from cautio.questions.paths import ALL_KINDS
 from tests.helpers import REFERENCE, ROOT
+from tests.predictive.examples import example_question
 
 SPEC = json.loads((ROOT / "openapi/openapi.json").read_text(encoding="utf-8"))
 
@@ -31,12 +31,12 @@ def test_every_number_is_a_double():
     assert text.count('"type": "number"') == text.count('"format": "double"') > 0
 
 
-@pytest.mark.parametrize("path", KINDS)
+@pytest.mark.parametrize("path", ALL_KINDS)
 def test_each_example_gets_an_answer_that_fits_the_schema(server, path):
-    request = example_request(path)
-    if "upper" in KINDS[path].request.model_fields:
+    real_path, request = example_question(path, server)
+    if "upper" in ALL_KINDS[path].request.model_fields:
         request["upper"] = True
-    response = server.post(f"/v1/{path}", json=request)
+    response = server.post(f"/v1/{real_path}", json=request)
     assert response.status_code == 200, response.text
     assert response.json().get("valid", True)
     assert_fits(response, path)

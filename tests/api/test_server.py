@@ -7,9 +7,11 @@ import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from cautio.questions.examples import example_request
-from cautio.questions.kinds import KINDS
+from cautio.questions.paths import ALL_KINDS
 from cautio.services.warm_up import warm_up
-from tests.helpers import ask, case_on, request_of
+from tests.helpers import ask, case_on, request_of, stored_model
+from tests.predictive.examples import example_question
+from tests.predictive.models import random_model
 from tests.systems import wave
 
 
@@ -49,8 +51,12 @@ def test_no_question_compiles_anything_after_the_warm_up():
     gc.unfreeze()
     kernels = [thing for thing in gc.get_objects() if issubclass(type(thing), Dispatcher)]
     before = [len(kernel.signatures) for kernel in kernels]
-    for path in KINDS:
-        ask(path, example_request(path))
+    for path in ALL_KINDS:
+        ask(*example_question(path))
+    for agents in (1, 2, 3):
+        model = stored_model(random_model(agents, agents=agents).fields())
+        for horizon in (1, 2, 3, 4):
+            ask(f"{model}/plan", horizon=horizon, time_limit=0.1)
     ask("bounds/lagrangian", example_request("bounds"), solver="scs", upper=True, time_limit=5)
     ask("best-sequence", example_request("best-sequence"), horizon=9, upper=True, time_limit=1)
     assert sum(before) > 10

@@ -86,7 +86,7 @@ def test_a_data_folder_of_format_1_opens_whole(tmp_path):
     shutil.copytree(ROOT / "tests/data/format_1", tmp_path, dirs_exist_ok=True)
     with opened(tmp_path, None) as store:
         (dataset,), _ = store.page(None, 9)
-        log = store.log(dataset["id"])
+        log = store.read(dataset["id"])
         assert np.array_equal(log.table, [[0, 0.5, 1], [0.5, 0.25, 2], [0.25, 0.25, 3]])
         assert ([log.actions[c] for c in log.codes], log.coordinates) == (["a", 2, "a"], ["x"])
         assert len(store.sample(dataset["id"]).rows) == dataset["rows"] == 2

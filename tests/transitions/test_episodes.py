@@ -1,8 +1,5 @@
 """Successors come from the next row, and never across the end of an episode."""
 
-import os
-from pathlib import Path
-
 import gymnasium
 import minari
 import numpy as np
@@ -11,6 +8,7 @@ import pytest
 
 from cautio.errors import UnreadableFileError
 from cautio.transitions.log import TERMINAL, TIMEOUT
+from tests.helpers import shared_file
 from tests.transitions.files import lines, npz, read
 
 SERIES = pd.DataFrame({"level": np.arange(8.0), "action": [0, 2] * 4, "reward": 0.5})
@@ -110,9 +108,7 @@ def test_lags_build_a_state_within_each_episode():
 
 
 def test_the_hair_dryer_series_is_read_with_lags():
-    path = Path(os.environ.get("CAUTIO_SHARED", "absent")) / "logs/dryer.dat"
-    if not path.exists():
-        pytest.skip("CAUTIO_SHARED does not name a folder with the DaISy dryer log")
+    path = shared_file("logs/dryer.dat")
     columns = {"action": ["0"], "state": ["1"], "reward": ["1"]}
     log, series = (
         read(path.read_bytes(), columns=columns, lags=2, action_lags=3).log,

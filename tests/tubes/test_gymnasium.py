@@ -1,7 +1,5 @@
 """Gymnasium's own simulators are the truth here."""
 
-import os
-from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -11,7 +9,7 @@ from benchmarks.dryer import dryer_trials
 from benchmarks.real_systems import TASKS, measure
 from cautio.errors import EpisodesEndError
 from tests import gym
-from tests.helpers import ask, refusal, stored
+from tests.helpers import ask, refusal, shared_file, stored
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -67,9 +65,7 @@ def test_the_box_proposed_for_cartpole_lies_within_its_limits():
 
 
 def test_the_hair_dryer_is_bounded_at_least_as_tightly_as_by_one_linear_model(server):
-    path = Path(os.environ.get("CAUTIO_SHARED", "absent")) / "logs/dryer.dat"
-    if not path.exists():
-        pytest.skip("CAUTIO_SHARED does not name a folder with the DaISy dryer log")
+    path = shared_file("logs/dryer.dat")
     half_widths, misses = dryer_trials(server, path, 0.125)
     assert misses == 0
     assert median(half_widths) < 0.67

@@ -134,8 +134,13 @@ def test_the_keyboard_is_enough_and_a_key_is_asked_for(page):
         for key in ("Tab", "Enter"):
             page.keyboard.press(key)
         expect(page.locator("#proof-activity")).to_contain_text("Valid:")
-        for key in ("Tab", "Tab", "Enter", "Tab", "Tab", "Tab", "ArrowRight"):
+        for key in ("Tab", "Tab", "Enter"):
             page.keyboard.press(key)
+        expect(page.locator("#command")).to_be_visible()
+        for _ in range(4):
+            if page.evaluate("document.activeElement.role") != "tab":
+                page.keyboard.press("Tab")
+        page.keyboard.press("ArrowRight")
         expect(page.locator("#plane-view")).to_be_visible()
         assert "$CAUTIO_API_KEY" in page.inner_text("#command")
 
@@ -187,3 +192,29 @@ def test_a_result_is_marked_when_the_form_changed_while_it_was_computed(page, se
     expect(page.locator("#ranking tbody tr")).to_have_count(8)
     expect(page.locator("#stale")).to_be_visible()
     expect(page.locator("#standing")).to_contain_text("from (0.22, 0.27)")
+
+
+def test_a_model_is_planned_and_its_policy_walked_and_downloaded(page, server):
+    page.goto(str(server.base_url))
+    press(page, "Hidden state", "link")
+    press(page, "Two rescuers")
+    expect(page.locator("#policy h3")).to_have_count(2)
+
+    tiger = (ROOT / "examples/tiger.POMDP").read_text().replace("listen", "<i>listen</i>")
+    drop(page, tiger.replace("0.15 0.85", "0.15").encode(), "tiger.POMDP")
+    expect(page.locator("#model-activity")).to_contain_text("Line 13")
+    drop(page, tiger.encode(), "tiger.POMDP")
+    expect(page.locator("#summary")).to_contain_text("A POMDP with 2 states")
+    press(page, "Plan")
+    expect(page.locator("#policy p").first).to_contain_text("do <i>listen</i>")
+    expect(page.locator("#headline")).to_contain_text("at least 19.37")
+    highs, lows = (trace["y"] for trace in traces(page, "closing"))
+    assert highs[0] - lows[0] > 1 > 1e-3 >= highs[-1] - lows[-1]
+    for _ in range(2):
+        press(page, "hear-left")
+    expect(page.locator("#policy p").first).to_contain_text("do open-right")
+    with page.expect_download() as download:
+        press(page, "Download it")
+    assert json.loads(download.value.path().read_text())["kind"] == "graph"
+    press(page, "Simulate it")
+    expect(page.locator("#simulate-activity")).to_contain_text("1,000 episodes")

@@ -6,10 +6,14 @@ from functools import cache
 import orjson
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.routing import Match, Route
+from starlette.types import Scope
 
 from cautio.api.access import Access
 from cautio.api.datasets import dataset_routes
+from cautio.api.episodes import episodes_routes
 from cautio.api.jobs import job_routes
+from cautio.api.models import model_routes
 from cautio.api.observation import Observation, new_registry
 from cautio.api.openapi import openapi_document
 from cautio.api.page import add_pages
@@ -19,9 +23,18 @@ from cautio.compiled import Deadline, is_cancelled
 from cautio.errors import AuditTimeError
 from cautio.jobs.service import continue_audit
 from cautio.questions.call import Call
-from cautio.questions.kinds import KINDS
+from cautio.questions.paths import ALL_KINDS
 from cautio.questions.reading import read_question
 from cautio.store.store import Store
+
+
+class _NamedRoute(Route):
+    """A plain route, which is cheaper than FastAPI's, that still tells the log its pattern."""
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        match, found = super().matches(scope)
+        found["route"] = self
+        return match, found
 
 
 def create_app(service: Service, owners: dict[str, str]) -> FastAPI:
@@ -42,9 +55,13 @@ def create_app(service: Service, owners: dict[str, str]) -> FastAPI:
         text = await service.look_up(request, lambda _: generate_latest(registry))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    for path in KINDS:
-        app.add_route(f"/v1/{path}", _endpoint(path, service), ["POST"])
+    for path in ALL_KINDS:
+        app.router.routes.append(
+            _NamedRoute(f"/v1/{path}", _endpoint(path, service), methods=["POST"])
+        )
     app.include_router(dataset_routes(service))
+    app.include_router(model_routes(service))
+    app.include_router(episodes_routes(service))
     app.include_router(job_routes(service))
     add_pages(app)
     return app
@@ -53,19 +70,21 @@ def create_app(service: Service, owners: dict[str, str]) -> FastAPI:
 def _endpoint(kind: str, service: Service) -> Callable[[Request], Awaitable[Response]]:
     settings = service.settings
 
-    def answer(body: bytes, store: Store, switch: Deadline) -> bytes:
-        question = read_question(kind, body, settings)
+    def answer(path: str, body: bytes, store: Store, switch: Deadline) -> bytes:
+        # A question about an upload may need no fields at all.
+        question = read_question(path, body or (b"{}" if path != kind else b""), settings)
         try:
-            return orjson.dumps(KINDS[kind].ask(question, Call.now(settings, store, switch)))
+            return orjson.dumps(ALL_KINDS[kind].ask(question, Call.now(settings, store, switch)))
         except AuditTimeError as error:
             if is_cancelled(switch):
                 raise
             continue_audit(store, service.queue, settings, kind, body, error)
 
     async def endpoint(request: Request) -> Response:
+        path = kind.format(**request.path_params)
         async with service.bodies.read(request) as body:
             content = await service.questions.run(
-                request, lambda switch: answer(body, store_of(request), switch)
+                request, lambda switch: answer(path, body, store_of(request), switch)
             )
         return Response(content, media_type="application/json")
 

@@ -4,72 +4,40 @@ import tempfile
 from collections.abc import Iterator
 from typing import Annotated, Any, BinaryIO
 
-import orjson
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field
 from starlette.datastructures import FormData, UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 
 from cautio.advice.proposal import USUAL_HORIZON
-from cautio.api.gates import limited_body
-from cautio.api.paging import USUAL_PAGE, Cursor, Limit
 from cautio.api.service import Service, json_response, store_of
+from cautio.api.uploads import fields_of, receive, shelf_routes
 from cautio.compiled import Deadline
-from cautio.errors import InvalidInputError
 from cautio.questions.call import Call
 from cautio.questions.kinds import KINDS
 from cautio.questions.reading import read_upload_options
 from cautio.questions.requests import DiagnosticsRequest, UploadOptions
 from cautio.services.datasets import upload
 from cautio.services.rows import MOST_NAMED_ROWS, MOST_ROWS, USUAL_ROWS, rows_of
-from cautio.settings import Settings
 from cautio.store.database import storage_errors
 from cautio.store.datasets import Datasets
 from cautio.transitions.export import write_parquet
-from cautio.transitions.readers.plan import Options
 
 PARQUET = "application/vnd.apache.parquet"
-_HOW = "Send the file as multipart/form-data in the field `file`, as curl -F file=@log.csv does."
 
 
 def dataset_routes(service: Service) -> APIRouter:
-    router, settings = APIRouter(prefix="/v1/datasets"), service.settings
+    router, settings = shelf_routes(service, "datasets"), service.settings
 
     @router.post("")
     async def create(request: Request) -> Response:
-        # The place is taken first, as the file fills the disk while it arrives.
-        with service.files.place():
-            form = await _read_form(request, settings)
-            try:
-                file, datasets = form.get("file"), store_of(request).datasets
-                if not isinstance(file, UploadFile):
-                    raise InvalidInputError(_HOW, field="file")
-                name, options = file.filename or "", _options(form)
-                dataset = await service.files.run_placed(
-                    request, lambda _: upload(datasets, settings, file.file, name, options)
-                )
-            finally:
-                await form.close()
-        return json_response(dataset, 201, Location=f"/v1/datasets/{dataset['id']}")
+        def keep(file: UploadFile, form: FormData) -> Any:
+            options = read_upload_options(fields_of(form, UploadOptions))
+            return upload(
+                store_of(request).datasets, settings, file.file, file.filename or "", options
+            )
 
-    @router.get("")
-    async def page(request: Request, limit: Limit = USUAL_PAGE, cursor: Cursor = None) -> Response:
-        found, following = await service.look_up(
-            request, lambda store: store.datasets.page(cursor, limit)
-        )
-        return json_response({"datasets": found, "next": following})
-
-    @router.get("/{id}")
-    async def describe(request: Request, id: str) -> Response:
-        return json_response(
-            await service.look_up(request, lambda store: store.datasets.describe(id))
-        )
-
-    @router.delete("/{id}")
-    async def remove(request: Request, id: str) -> Response:
-        await service.look_up(request, lambda store: store.datasets.delete(id))
-        return Response(status_code=204)
+        return await receive(service, request, "datasets", "max_upload_bytes", keep)
 
     @router.get("/{id}/rows")
     async def rows(
@@ -118,46 +86,9 @@ def dataset_routes(service: Service) -> APIRouter:
 
 
 def _exported(datasets: Datasets, id: str) -> BinaryIO:
-    log = datasets.log(id)
+    log = datasets.read(id)
     with storage_errors():
         file = tempfile.TemporaryFile(dir=datasets.folder)  # noqa: SIM115
         write_parquet(log, file)
         file.seek(0)
     return file
-
-
-class _WholeForm(MultiPartParser):
-    """Starlette would hand over a file that was cut off as if it were whole."""
-
-    has_ended = False
-
-    def on_end(self) -> None:
-        self.has_ended = True
-
-
-async def _read_form(request: Request, settings: Settings) -> FormData:
-    """The file goes to a nameless temporary file, so nothing is left if the upload breaks off."""
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        raise InvalidInputError(_HOW, field="file")
-    body = limited_body(request, settings, "max_upload_bytes")
-    try:
-        with storage_errors():
-            parser = _WholeForm(request.headers, body, max_files=1, max_fields=8)
-            form = await parser.parse()
-        if parser.has_ended:
-            return form
-        await form.close()
-        raise InvalidInputError("The upload ends before its closing boundary.", field="file")
-    except MultiPartException as error:
-        raise InvalidInputError(f"{error.message} {_HOW}", field="file") from None
-
-
-def _options(form: FormData) -> Options:
-    fields = {name: value for name, value in form.items() if isinstance(value, str)}
-    values = {}
-    for name, text in fields.items():
-        try:
-            values[name] = orjson.loads(text) if name in UploadOptions.model_fields else text
-        except orjson.JSONDecodeError as error:
-            raise InvalidInputError(f"{name} is not JSON: {error}.", field=name) from None
-    return read_upload_options(values)

@@ -11,12 +11,15 @@ from cautio.api.datasets import PARQUET
 from cautio.api.paging import LARGEST_PAGE, LAST_CURSOR, USUAL_PAGE
 from cautio.api.problems import MEDIA_TYPE
 from cautio.jobs.service import JobAnswer, JobPage
-from cautio.questions.examples import example_job, example_request
-from cautio.questions.kinds import KINDS, JobRequest
+from cautio.questions.examples import EXAMPLE_MODEL, example_job, example_request
+from cautio.questions.learning_requests import EpisodesOptions
+from cautio.questions.paths import ALL_KINDS, JobRequest
 from cautio.questions.problems import STATUS_CODES, ProblemDocument
 from cautio.questions.requests import UploadOptions
 from cautio.services.datasets import Dataset, DatasetPage
 from cautio.services.diagnostics import Diagnostics
+from cautio.services.episodes import EpisodesDescription, EpisodesPage
+from cautio.services.models import ModelDescription, ModelPage
 from cautio.services.rows import MOST_NAMED_ROWS, MOST_ROWS, USUAL_ROWS, Rows
 from cautio.store.jobs import Status
 
@@ -44,7 +47,7 @@ class _ClientSchema(GenerateJsonSchema):
 
 
 def openapi_document() -> dict[str, Any]:
-    types = {t for kind in KINDS.values() for t in (kind.request, kind.answer)}
+    types = {t for kind in ALL_KINDS.values() for t in (kind.request, kind.answer)}
     types |= {
         ProblemDocument,
         Dataset,
@@ -54,6 +57,11 @@ def openapi_document() -> dict[str, Any]:
         JobAnswer,
         JobPage,
         Rows,
+        ModelDescription,
+        ModelPage,
+        EpisodesDescription,
+        EpisodesOptions,
+        EpisodesPage,
     }
     _, definitions = TypeAdapter.json_schemas(
         [(t, "validation", TypeAdapter(t)) for t in sorted(types, key=repr)],
@@ -66,10 +74,16 @@ def openapi_document() -> dict[str, Any]:
     # Pydantic would write the certificate's fields out again, which gives clients a second type.
     schemas["VerifyRequest"]["properties"]["certificate"] = {"$ref": _REFERENCE + "Certificate"}
     paths = _service_paths()
-    for path, kind in KINDS.items():
-        name, body = re.sub("[/-]", "_", path), _json_body(kind.request, example_request(path))
-        paths[f"/v1/{path}"] = {"post": _operation(name, kind.summary, 200, kind.answer, **body)}
-    paths |= _dataset_paths(schemas.pop("UploadOptions")) | _job_paths()
+    for path, kind in ALL_KINDS.items():
+        name, body = (
+            re.sub("(/{id})?[/-]", "_", path),
+            _json_body(kind.request, example_request(path)),
+        )
+        post = _operation(name, kind.summary, 200, kind.answer, **body)
+        paths[f"/v1/{path}"] = {**(_BY_ID if "{id}" in path else {}), "post": post}
+    paths |= _dataset_paths(schemas.pop("UploadOptions")) | _model_paths() | _job_paths()
+    episodes = _form(schemas.pop("EpisodesOptions"))
+    paths |= _shelf_paths("episodes", "episodes", EpisodesDescription, EpisodesPage, episodes)
     info = {
         "title": "Cautio",
         "version": version("cautio"),
@@ -137,11 +151,47 @@ def _service_paths() -> dict[str, Any]:
     }
 
 
+_BINARY = {"type": "string", "format": "binary"}
+
+
+def _form(options: dict[str, Any]) -> dict[str, Any]:
+    fields = options.get("properties", {})
+    form = options | {
+        "type": "object",
+        "required": ["file"],
+        "properties": fields | {"file": _BINARY},
+    }
+    encoding = (
+        {"encoding": {"columns": {"contentType": "application/json"}}}
+        if "columns" in fields
+        else {}
+    )
+    return {"multipart/form-data": {"schema": form, **encoding}}
+
+
+def _shelf_paths(
+    path: str, noun: str, one: type, page: type, content: dict[str, Any]
+) -> dict[str, Any]:
+    body = {"required": True, "content": content}
+    return {
+        f"/v1/{path}": {
+            "post": _operation(f"upload_{noun}", "Store a file", 201, one, requestBody=body),
+            "get": _operation(f"list_{path}", "Newest first", 200, page, parameters=_PAGING),
+        },
+        f"/v1/{path}/{{id}}": {
+            **_BY_ID,
+            "get": _operation(f"describe_{noun}", "How its file was read", 200, one),
+            "delete": _operation(f"delete_{noun}", "Delete it", 204, None),
+        },
+    }
+
+
+def _model_paths() -> dict[str, Any]:
+    inline = {"application/json": {"schema": {"type": "object"}, "example": EXAMPLE_MODEL}}
+    return _shelf_paths("models", "model", ModelDescription, ModelPage, _form({}) | inline)
+
+
 def _dataset_paths(options: dict[str, Any]) -> dict[str, Any]:
-    binary = {"type": "string", "format": "binary"}
-    form = options | {"required": ["file"], "properties": options["properties"] | {"file": binary}}
-    multipart = {"schema": form, "encoding": {"columns": {"contentType": "application/json"}}}
-    body = {"required": True, "content": {"multipart/form-data": multipart}}
     tuning = [
         _query("time_limit", type="number", format="double", exclusiveMinimum=0),
         _query("horizon", type="integer", minimum=1),
@@ -152,19 +202,9 @@ def _dataset_paths(options: dict[str, Any]) -> dict[str, Any]:
         ),
         _query("limit", type="integer", minimum=1, maximum=MOST_ROWS, default=USUAL_ROWS),
     ]
-    parquet = {PARQUET: {"schema": binary}}
+    parquet = {PARQUET: {"schema": _BINARY}}
     return {
-        "/v1/datasets": {
-            "post": _operation("upload_dataset", "Store a file", 201, Dataset, requestBody=body),
-            "get": _operation(
-                "list_datasets", "Newest first", 200, DatasetPage, parameters=_PAGING
-            ),
-        },
-        "/v1/datasets/{id}": {
-            **_BY_ID,
-            "get": _operation("describe_dataset", "How its file was read", 200, Dataset),
-            "delete": _operation("delete_dataset", "Delete it", 204, None),
-        },
+        **_shelf_paths("datasets", "dataset", Dataset, DatasetPage, _form(options)),
         "/v1/datasets/{id}/rows": {
             **_BY_ID,
             "get": _operation(

@@ -24,6 +24,7 @@ def _shipped(package: str, name: str) -> Path:
 
 FILES = {
     "/": _OWN / "index.html",
+    "/models": _OWN / "models.html",
     "/docs": _OWN / "docs.html",
     **{f"/static/{path.name}": path for path in _OWN.iterdir() if path.suffix in (".js", ".css")},
     "/static/plotly/plotly.min.js": _shipped("plotly", "package_data/plotly.min.js"),

@@ -8,13 +8,21 @@ from typing import Any, Protocol
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
+from cautio.commands.text import at_least, at_most
+
 # What is being done, and the share of it that is done if that is known.
 Report = Callable[[str, float | None], None]
 AUDITING, SOLVING = "Auditing", "Solving"
 
 
+def closing_in(low: float, high: float) -> str:
+    return f"Between {at_least(low)} and {at_most(high)}"
+
+
 class Answerer(Protocol):
     def upload(self, log: Path, options: dict[str, Any]) -> Any: ...
+
+    def upload_model(self, file: Path) -> Any: ...
 
     def ask(self, kind: str, request: dict[str, Any]) -> Any: ...
 

@@ -9,18 +9,22 @@ from typing import Any
 
 import orjson
 
-from cautio.commands.asking import AUDITING, SOLVING, RefusedError, Report
+from cautio.commands.asking import AUDITING, SOLVING, RefusedError, Report, closing_in
 from cautio.compiled import cancel, deadline_in
 from cautio.errors import CautioError
+from cautio.predictive.objective import Bounds
 from cautio.questions.call import Call
-from cautio.questions.kinds import KINDS
+from cautio.questions.paths import resolve
 from cautio.questions.problems import problem_of
-from cautio.questions.reading import read_question, read_upload_options
+from cautio.questions.reading import read_model_file, read_question, read_upload_options
 from cautio.questions.requests import Question
 from cautio.services.datasets import upload
+from cautio.services.models import store_model
 from cautio.services.warm_up import warm_up
 from cautio.settings import Settings
 from cautio.store.store import Store
+
+_LOADING = "Loading the solvers (minutes, the first time)"
 
 
 class Local:
@@ -28,14 +32,15 @@ class Local:
         self._folder, self._report = tempfile.TemporaryDirectory(), report
         self._settings = Settings(data_dir=Path(self._folder.name), database_url=None).for_jobs()
         self._store, self._switch = Store.open(self._settings), deadline_in(0.0)
-        report("Loading the solvers (minutes, the first time)", None)
-        warm_up()
 
     def close(self) -> None:
         self._store.close()
         self._folder.cleanup()
 
     def upload(self, log: Path, options: dict[str, Any]) -> Any:
+        self._report(_LOADING, None)
+        warm_up(models=False)
+
         def read() -> Any:
             given = read_upload_options(options)
             with log.open("rb") as file:
@@ -43,9 +48,25 @@ class Local:
 
         return self._run("Reading", read)
 
+    def upload_model(self, file: Path) -> Any:
+        self._report(_LOADING, None)
+        warm_up(logs=False)
+
+        def read() -> Any:
+            return store_model(
+                self._store.models, read_model_file(file.read_bytes(), self._settings), file.name
+            )
+
+        return self._run("Reading", read)
+
     def ask(self, kind: str, request: dict[str, Any]) -> Any:
+        def show(bounds: Bounds) -> None:
+            self._report(closing_in(*bounds), None)
+
         def answer(name: str, question: Any) -> Any:
-            return KINDS[name].ask(question, Call.now(self._settings, self._store, self._switch))
+            return resolve(name).kind.ask(
+                question, Call(self._settings, self._store, deadline_in(0.0, self._switch), show)
+            )
 
         question = self._run(
             "Reading", lambda: read_question(kind, json.dumps(request).encode(), self._settings)

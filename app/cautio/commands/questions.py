@@ -1,50 +1,20 @@
 """inspect, bound, best and verify. Each imports what it needs, so that `--help` is instant."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from cautio.commands import claims
 from cautio.commands import options as o
+from cautio.commands.running import INVALID, REFUSED, service_at, write_json
 from cautio.commands.text import printable, spelt
 
 app = typer.Typer()
 
-_INVALID, _REFUSED = 1, 2
 # The exact method would otherwise have a job's whole hour.
 _USUAL_SECONDS = 30.0
-
-
-@contextmanager
-def _uploaded(
-    log: Path, reading: dict[str, Any], url: str | None, as_json: bool
-) -> Iterator[tuple[Any, Any]]:
-    """Something to ask, and the log as its data set."""
-    from cautio.commands.asking import RefusedError, answerer
-
-    try:
-        with answerer(url) as service:
-            yield service, service.upload(log, reading)
-    except RefusedError as error:
-        if as_json:
-            typer.echo(json.dumps(error.problem))
-        typer.echo(printable(error), err=True)
-        if region := error.problem.get("region"):
-            typer.echo(json.dumps({"region": region}), err=True)
-        raise typer.Exit(_REFUSED) from None
-
-
-def _write(path: Path | None, value: Any) -> None:
-    try:
-        if path:
-            path.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
-    except OSError as error:
-        typer.echo(printable(f"Cannot write {path}: {error.strerror}."), err=True)
-        raise typer.Exit(_REFUSED) from None
 
 
 @app.command()
@@ -66,10 +36,8 @@ def inspect(
     """Show how a log is read, which constants it allows, and a proposal for the assumptions."""
     from cautio.commands.tables import show_inspection
 
-    with _uploaded(log, o.reading(columns, lags, action_lags, float32), url, as_json) as (
-        service,
-        dataset,
-    ):
+    with service_at(url, as_json) as service:
+        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32))
         found = service.ask(
             "diagnostics", {"dataset": dataset["id"], "horizon": horizon, "time_limit": time_limit}
         )
@@ -78,8 +46,8 @@ def inspect(
     )
     if save and not found["proposal"]:
         typer.echo("There is no proposal to save.", err=True)
-        raise typer.Exit(_REFUSED)
-    _write(save, found["proposal"] and found["proposal"]["assumptions"])
+        raise typer.Exit(REFUSED)
+    write_json(save, found["proposal"] and found["proposal"]["assumptions"])
 
 
 @app.command()
@@ -118,14 +86,12 @@ def bound(
         tolerance=tolerance,
         disturbance=disturbance,
     )
-    with _uploaded(log, o.reading(columns, lags, action_lags, float32), url, as_json) as (
-        service,
-        dataset,
-    ):
+    with service_at(url, as_json) as service:
+        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32))
         request |= {"dataset": dataset["id"], "actions": o.actions_in(actions, dataset)}
         answer = service.ask(f"bounds/{method.value}" if method else "bounds", request)
     typer.echo(json.dumps(answer)) if as_json else show_bound(answer, dataset["coordinates"])
-    _write(certificate, answer["certificate"])
+    write_json(certificate, answer["certificate"])
 
 
 @app.command()
@@ -164,13 +130,11 @@ def best(
         disturbance=disturbance,
     )
     request |= {"horizon": horizon, "top": top, "method": method and method.value}
-    with _uploaded(log, o.reading(columns, lags, action_lags, float32), url, as_json) as (
-        service,
-        dataset,
-    ):
+    with service_at(url, as_json) as service:
+        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32))
         answer = service.ask("best-sequence", request | {"dataset": dataset["id"]})
     typer.echo(json.dumps(answer)) if as_json else show_ranking(answer)
-    _write(certificate, answer["certificate"])
+    write_json(certificate, answer["certificate"])
 
 
 @app.command()
@@ -202,10 +166,8 @@ def verify(
     content = o.json_in(file, "FILE")
     certificates, reason = claims.certificates_in(content), claims.objection(content)
     if data and not reason:
-        with _uploaded(data, o.reading(columns, lags, action_lags, float32), None, as_json) as (
-            service,
-            dataset,
-        ):
+        with service_at(None, as_json) as service:
+            dataset = service.upload(data, o.reading(columns, lags, action_lags, float32))
             asked = ({"dataset": dataset["id"], "certificate": found} for found in certificates)
             reason = next(
                 filter(None, (service.ask("certificates/verify", q).get("reason") for q in asked)),
@@ -225,4 +187,4 @@ def verify(
             if data
             else "The cited rows were not checked: give --data."
         )
-    raise typer.Exit(_INVALID if reason else 0)
+    raise typer.Exit(INVALID if reason else 0)

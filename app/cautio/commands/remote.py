@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from cautio.client import Client, ServiceError
-from cautio.commands.asking import AUDITING, SOLVING, RefusedError, Report
+from cautio.commands.asking import AUDITING, SOLVING, RefusedError, Report, closing_in
 
 _STAGES = {"audit": AUDITING, "solving": SOLVING}
 
@@ -27,13 +27,21 @@ class Remote:
         with self._refusals():
             return self._client.upload(log, **options)
 
+    def upload_model(self, file: Path) -> Any:
+        self._report("Uploading", None)
+        with self._refusals():
+            return self._client.upload_model(file).description
+
     def ask(self, kind: str, request: dict[str, Any]) -> Any:
         def follow(job: Any) -> None:
-            self._report(_STAGES.get(job["stage"], "Waiting for a worker"), job["progress"])
+            stage, best = _STAGES.get(job["stage"], "Waiting for a worker"), job["best"]
+            if best and "actions" not in best:
+                stage = closing_in(best["lower_bound"], best["limit"])
+            self._report(stage, job["progress"])
 
         with self._refusals():
             fields = dict(request)
-            job = self._client.submit(kind, fields.pop("dataset"), **fields)
+            job = self._client.submit(kind, fields.pop("dataset", None), **fields)
             try:
                 return job.wait(on_progress=follow)
             finally:

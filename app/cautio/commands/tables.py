@@ -15,7 +15,7 @@ _console = Console(markup=False, highlight=False, emoji=False)
 _MOST_COORDINATES = 4
 
 
-def _table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
+def show_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
         table.add_column(printable(heading), overflow="fold")
@@ -24,19 +24,19 @@ def _table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
     _console.print(table)
 
 
-def _say(text: str) -> None:
+def say(text: str) -> None:
     _console.print(printable(text), soft_wrap=True)
 
 
 def show_inspection(dataset: Any, diagnostics: Any) -> None:
-    _say(
+    say(
         f"{dataset['name']}: {dataset['rows']:,} transitions of {dataset['rows_read']:,} rows, "
         f"{dataset['terminal_rows']:,} terminal. A state is {spelt(dataset['coordinates'])}."
     )
-    _table(["Column", "Read as"], (column.values() for column in dataset["columns"]))
-    _table(["Action", "Transitions"], (action.values() for action in dataset["actions"]))
+    show_table(["Column", "Read as"], (column.values() for column in dataset["columns"]))
+    show_table(["Action", "Transitions"], (action.values() for action in dataset["actions"]))
     found = {name: diagnostics[name] for name in ("dynamics", "reward") if diagnostics[name]}
-    _table(
+    show_table(
         ["Output", "Smallest Lipschitz constant", "Conflicting rows", "Jump or noise"],
         (
             (
@@ -49,22 +49,22 @@ def show_inspection(dataset: Any, diagnostics: Any) -> None:
         ),
     )
     if not (proposal := diagnostics["proposal"]):
-        _say(f"{diagnostics['note']} {diagnostics['no_proposal']}")
+        say(f"{diagnostics['note']} {diagnostics['no_proposal']}")
         return
-    _table(
+    show_table(
         ["Proposed", "Value"],
         ((name, json.dumps(value)) for name, value in proposal["assumptions"].items()),
     )
     tested = proposal["back_test"]
-    _say(f"Misses on held-out {tested['held_out']}: {tested['misses']} of {tested['trials']}.")
+    say(f"Misses on held-out {tested['held_out']}: {tested['misses']} of {tested['trials']}.")
     for note in (*proposal["notes"], proposal["caution"]):
-        _say(note)
+        say(note)
 
 
 def _headline(answer: Any) -> None:
     low, high = at_least(answer["lower_bound"]), at_most(answer["upper_bound"])
     how = f"{answer['method']}, {answer['status'].replace('_', ' ')}"
-    _say(f"{spelt(answer['actions'])} returns at least {low} and at most {high} ({how}).")
+    say(f"{spelt(answer['actions'])} returns at least {low} and at most {high} ({how}).")
 
 
 def show_bound(answer: Any, coordinates: list[str]) -> None:
@@ -82,23 +82,23 @@ def show_bound(answer: Any, coordinates: list[str]) -> None:
 
     _headline(answer)
     headings = ["Step", "Action", "Share", *shown]
-    _table(headings, (row(t, step) for t, step in enumerate(answer["steps"])))
+    show_table(headings, (row(t, step) for t, step in enumerate(answer["steps"])))
 
 
 def show_ranking(answer: Any) -> None:
     _headline(answer)
     if answer["proved_optimal"]:
-        _say("It is proved that no other sequence does better.")
+        say("It is proved that no other sequence does better.")
     elif answer["regret"] is not None:
-        _say(f"No other sequence can beat it by more than {at_most(answer['regret'])}.")
+        say(f"No other sequence can beat it by more than {at_most(answer['regret'])}.")
     else:
-        _say(
+        say(
             "How far another sequence could beat it is not known: some have no upper bound, or "
             "take an action with no transitions in the region."
         )
     if not answer["search"]["proved_best"]:
-        _say("The search was cut short, so another sequence may have a higher guarantee.")
-    _table(
+        say("The search was cut short, so another sequence may have a higher guarantee.")
+    show_table(
         ["Rank", "Sequence", "At least", "At most"],
         (
             (

@@ -17,8 +17,10 @@ from cautio.errors import (
     TooManyJobsError,
 )
 from cautio.jobs.queue import Queue
+from cautio.questions.paths import resolve
 from cautio.questions.problems import ProblemDocument
 from cautio.questions.reading import Submission, read_audit
+from cautio.questions.requests import DataRequest
 from cautio.services.context import require_at_most
 from cautio.settings import Settings
 from cautio.store.jobs import ANSWER, Job, Status, part_name
@@ -31,7 +33,7 @@ _PIECE_BYTES = 2**20
 class BestSoFar(TypedDict):
     """`lower_bound` is proved already. No more time can raise it above `limit`."""
 
-    actions: list[Action]
+    actions: NotRequired[list[Action]]
     lower_bound: float
     limit: float | None
     upper_bound: NotRequired[float]
@@ -66,8 +68,10 @@ def submit(store: Store, queue: Queue, settings: Settings, job: Submission, **ma
     require_at_most(limit, settings, "max_job_time_limit", "time_limit", "seconds")
     if rows:
         marks["subject"] = rows.digest
-    else:
+    elif isinstance(job.request, DataRequest):
         store.datasets.describe(str(job.request.dataset))
+    elif subject := resolve(job.kind).subject:
+        store.shelves[subject[0]].describe(subject[1])
     added = store.jobs.add(job.kind, job.body, settings.max_jobs, **marks)
     # The job is safe already. A worker queues any that has no task.
     with suppress(StorageError):

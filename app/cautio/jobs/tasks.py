@@ -14,10 +14,12 @@ from cautio.compiled import Deadline, deadline_in, is_cancelled
 from cautio.errors import StorageError, TimeLimitError
 from cautio.jobs.queue import Queue
 from cautio.jobs.service import BestSoFar
+from cautio.predictive.objective import Bounds
 from cautio.questions.call import Call
-from cautio.questions.kinds import KINDS, batch_of
+from cautio.questions.kinds import batch_of
+from cautio.questions.paths import resolve
 from cautio.questions.reading import read_question
-from cautio.questions.requests import BatchRequest, DataRequest, Question
+from cautio.questions.requests import BatchRequest, Question, TimedRequest
 from cautio.services.batches import Batch
 from cautio.settings import Settings
 from cautio.store.database import storage_errors
@@ -33,6 +35,7 @@ _FIRST_LOOK_SECONDS, _GROWTH = 0.5, 4
 # No share of its time limit can have cut short an answer that came within this much of it.
 _UNHURRIED = 0.05
 _STORAGE_PATIENCE = 60
+_REPORT_SECONDS = 0.1
 
 
 class InterruptionError(Exception):
@@ -50,7 +53,7 @@ class Work:
     switch: Deadline
 
     @cached_property
-    def request(self) -> DataRequest:
+    def request(self) -> TimedRequest:
         with storage_errors():
             body = self.store.jobs.path(self.job.id, REQUEST).read_bytes()
         return read_question(self.job.kind, body, self.settings)
@@ -61,11 +64,24 @@ class Work:
         return batch_of(self.request, self._call())
 
     def _call(self) -> Call:
-        return Call.now(self.settings, self.store, self.switch)
+        began, last = time.monotonic(), -math.inf
+        allowed = self.request.time_limit or self.settings.default_time_limit
+
+        def report(bounds: Bounds) -> None:
+            nonlocal last
+            if (now := time.monotonic()) - last >= _REPORT_SECONDS:
+                best: BestSoFar = {"lower_bound": bounds.low, "limit": bounds.high}
+                with suppress(StorageError):
+                    self.store.jobs.advance(
+                        self.job.id, min((now - began) / allowed, 0.99), best=best
+                    )
+                last = now
+
+        return Call(self.settings, self.store, deadline_in(0.0, self.switch), report)
 
     def _ask(self, kind: str, time_limit: float | None) -> Any:
         request = self.request.model_copy(update={"time_limit": time_limit})
-        answer = KINDS[kind].ask(request, self._call())
+        answer = resolve(kind).kind.ask(request, self._call())
         if is_cancelled(self.switch):
             raise InterruptionError
         return answer
@@ -81,7 +97,7 @@ class Work:
         if isinstance(self.request, BatchRequest):
             self._split(job)
             return
-        answer = self._improving() if KINDS[job.kind].is_anytime(self.request) else None
+        answer = self._improving() if resolve(job.kind).kind.is_anytime(self.request) else None
         answer = answer or self._ask(job.kind, self.request.time_limit)
         self._keep_passes()
         self._keep(ANSWER, orjson.dumps(answer))
@@ -181,7 +197,9 @@ def _is_cut_short(answer: Any) -> bool:
 
 
 def best_of(answer: Any) -> BestSoFar | None:
-    if not answer.keys() >= {"lower_bound", "status"}:
+    if "policy" in answer and "upper_bound" in answer:
+        return {"lower_bound": answer["lower_bound"], "limit": answer["upper_bound"]}
+    if not answer.keys() >= {"lower_bound", "status", "actions"}:
         return None
     # More time may tighten this sequence's bound, or find another sequence.
     own = 0.0 if answer["status"] == "solved" else answer.get("gap")

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from cautio.compiled import Deadline, deadline_in, postponed
+from cautio.predictive.planning.planner import Report
 from cautio.questions.assumptions import assumptions_of, scope_of
-from cautio.questions.requests import DataRequest, Question
+from cautio.questions.requests import DataRequest, Question, TimedRequest
 from cautio.services.context import Context, require_at_most
 from cautio.settings import Settings
 from cautio.store.store import Store
@@ -22,12 +23,14 @@ class Call:
     settings: Settings
     store: Store
     started: Deadline
+    # Told of the bounds so far, by a question that closes in on a value.
+    report: Report = lambda bounds: None
 
     @classmethod
     def now(cls, settings: Settings, store: Store, following: Deadline | None = None) -> "Call":
         return cls(settings, store, deadline_in(0.0, following))
 
-    def deadline(self, request: DataRequest) -> Deadline:
+    def deadline(self, request: TimedRequest) -> Deadline:
         limit = request.time_limit
         require_at_most(limit or 0, self.settings, "max_time_limit", "time_limit", "seconds")
         return postponed(self.started, limit or self.settings.default_time_limit)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cautio.questions.kinds import KINDS
+from cautio.questions.paths import ALL_KINDS
 
 _TRANSITIONS = [
     {"state": [0.0], "action": "rest", "reward": 0.0, "next_state": [0.0]},
@@ -44,6 +44,37 @@ _CERTIFICATE = {
         "rewards": [{"ball": 0, "transition": 0}, {"ball": 1, "transition": 1}],
     },
 }
+# A machine wears out unseen. It rattles more when it is worn.
+EXAMPLE_MODEL = {
+    "states": ["sound", "worn"],
+    "actions": ["run", "service"],
+    "observations": ["quiet", "rattle"],
+    "discount": 0.9,
+    "start": "sound",
+    "transitions": [[[0.8, 0.2], [0, 1]], [[1, 0], [1, 0]]],
+    "observation_probabilities": [[[0.9, 0.1], [0.3, 0.7]], [[0.5, 0.5], [0.5, 0.5]]],
+    "rewards": [[3, -1], [-2, -2]],
+}
+_HIDDEN_FIELDS = {
+    "dimension": 2,
+    "features": [[1.0, 0.0]],
+    "target": "ID",
+    "demonstrations": "ID",
+    "policy": {
+        "kind": "graph",
+        "observations": ["quiet", "rattle"],
+        "nodes": [{"action": "run", "next": [0, 1]}, {"action": "service", "next": [0, 0]}],
+    },
+}
+_IMITATED = {
+    "kind": "operators",
+    "actions": ["run", "service"],
+    "observations": ["quiet", "rattle"],
+    "start": [1.0],
+    "operators": [[[[1.0]], [[0.0]]], [[[0.2]], [[0.8]]], [[[1.0]], [[0.0]]]],
+    "normaliser": [1.0],
+    "alarm": {"window": 1, "threshold": 2.0},
+}
 
 
 def example_job() -> dict[str, Any]:
@@ -51,10 +82,11 @@ def example_job() -> dict[str, Any]:
 
 
 def example_request(path: str) -> dict[str, Any]:
-    values = {**_FIELDS, "certificate": _CERTIFICATE}
-    fields = KINDS[path].request.model_fields
+    values = {**_FIELDS, **_HIDDEN_FIELDS, "certificate": _CERTIFICATE}
+    values |= {"policy": _IMITATED} if path.endswith("departures") else {}
+    fields = ALL_KINDS[path].request.model_fields
     required = [
         name for name, field in fields.items() if field.is_required() or name == "lipschitz"
     ]
     required += ["curvature"] if path == "bounds/curvature" else []
-    return {name: values[name] for name in ["transitions", *required]}
+    return {name: values[name] for name in ["transitions", *required] if name in fields}

@@ -1,9 +1,9 @@
-"""Every question: its path, its shapes, and the service function that answers it."""
+"""Every question about logged transitions: its path, its shapes, and the service function that
+answers it.
+"""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import orjson
@@ -11,7 +11,7 @@ import orjson
 from cautio.bounds.problem import Method
 from cautio.questions import requests
 from cautio.questions.call import Call
-from cautio.questions.fields import Request
+from cautio.questions.kind import Kind
 from cautio.services import answers
 from cautio.services.batches import Batch
 from cautio.services.bounds import bound_sequence, compare_sequences, full_effort
@@ -100,16 +100,6 @@ def _sensitivity(request: requests.SensitivityRequest, call: Call) -> Any:
         request.initial_state, request.actions, request.baseline, request.threshold, request.method
     )
     return sensitivity(call.context(request), decision, request.factors, set(request.vary))
-
-
-@dataclass(frozen=True)
-class Kind:
-    summary: str
-    request: type[requests.DataRequest]
-    answer: type
-    ask: Callable[[Any, Call], Any]
-    # Whether more time buys a better answer, so that a job has a best one so far.
-    is_anytime: Callable[[requests.DataRequest], bool] = lambda request: False
 
 
 # By the path after /v1/.
@@ -207,10 +197,3 @@ KINDS = {
         _verify,
     ),
 }
-
-
-class JobRequest(Request):
-    kind: Literal[tuple(KINDS)]  # type: ignore[valid-type]
-    """The question's path after /v1/."""
-    request: dict[str, Any]
-    """What that path takes."""

@@ -15,10 +15,20 @@ from threading import Lock, Thread
 from typing import Any, NamedTuple, TypeVar
 
 from cautio.errors import BusyError, InvalidInputError, TooLargeError
+from cautio.predictive.model import Model
+from cautio.predictive.reading.read import read_model
+from cautio.questions.hidden_requests import StoredRequest
 from cautio.questions.inline import InlineRows
-from cautio.questions.kinds import KINDS, JobRequest
 from cautio.questions.parsing import load, parse, require_no_repeats
-from cautio.questions.requests import AuditRequest, DataRequest, Question, UploadOptions
+from cautio.questions.paths import JobRequest, resolve
+from cautio.questions.requests import (
+    AuditRequest,
+    DataRequest,
+    Question,
+    TimedRequest,
+    UploadOptions,
+)
+from cautio.services.models import model_limits
 from cautio.settings import Settings
 from cautio.transitions.readers.plan import Options
 
@@ -32,10 +42,10 @@ class Submission(NamedTuple):
 
     kind: str
     body: bytes
-    request: DataRequest
+    request: TimedRequest
 
 
-def read_question(kind: str, body: bytes, settings: Settings) -> DataRequest:
+def read_question(kind: str, body: bytes, settings: Settings) -> TimedRequest:
     return _READER.run(len(body), _question, kind, body, settings)
 
 
@@ -46,6 +56,10 @@ def read_job(body: bytes, settings: Settings) -> Submission:
 def read_audit(kind: str, body: bytes, settings: Settings) -> Submission:
     """The job that carries on this question's audit. Questions that assume the same share one."""
     return _READER.run(len(body), _audit, kind, body, settings)
+
+
+def read_model_file(content: bytes, settings: Settings) -> Model:
+    return _READER.run(len(content), read_model, content, model_limits(settings))
 
 
 def read_upload_options(fields: dict[str, Any]) -> Options:
@@ -64,8 +78,13 @@ def _loaded(body: bytes, settings: Settings) -> Any:
     return load(body)
 
 
-def _request(kind: str, fields: Any, body: bytes, settings: Settings) -> DataRequest:
-    request = parse(KINDS[kind].request, fields)
+def _request(kind: str, fields: Any, body: bytes, settings: Settings) -> TimedRequest:
+    path = resolve(kind)
+    request = parse(path.kind.request, fields)
+    if isinstance(request, StoredRequest) and path.subject:
+        request.id = path.subject[1]
+    if not isinstance(request, DataRequest):
+        return request
     require_no_repeats(request, body)
     if (request.dataset is None) == (request.transitions is None):
         raise InvalidInputError("Give either transitions or dataset.", field="transitions")
@@ -79,7 +98,7 @@ def _request(kind: str, fields: Any, body: bytes, settings: Settings) -> DataReq
     return request
 
 
-def _question(kind: str, body: bytes, settings: Settings) -> DataRequest:
+def _question(kind: str, body: bytes, settings: Settings) -> TimedRequest:
     return _request(kind, _loaded(body, settings), body, settings)
 
 
@@ -92,7 +111,7 @@ def _job(body: bytes, settings: Settings) -> Submission:
 def _audit(kind: str, body: bytes, settings: Settings) -> Submission:
     fields = load(body)
     fields.pop("time_limit", None)
-    if issubclass(KINDS[kind].request, Question):
+    if issubclass(resolve(kind).kind.request, Question):
         kind, wanted = "audit", AuditRequest.model_fields.keys() - {"discount"}
         fields = {name: fields[name] for name in sorted(fields.keys() & wanted)}
     return Submission(kind, _encoded(fields), _request(kind, fields, b"", settings))

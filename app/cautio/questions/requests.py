@@ -34,14 +34,7 @@ class Transition(TypedDict):
     terminal: NotRequired[bool]
 
 
-class DataRequest(Request):
-    """Give either `transitions` or `dataset`."""
-
-    transitions: Annotated[list[Transition], Field(min_length=1, fail_fast=True)] | None = None
-    dataset: str | None = None
-    """The id of an uploaded data set."""
-    precision: Literal["float32", "float64"] | None = None
-    """The type in which `transitions` were logged. By default it is told from their digits."""
+class TimedRequest(Request):
     time_limit: Annotated[float, Field(gt=0, le=LARGEST_NUMBER)] | None = None
     """In seconds. When it is reached, the answer is the best one proved so far."""
 
@@ -49,6 +42,16 @@ class DataRequest(Request):
     def inline(self) -> InlineRows | None:
         """Reading the request sets this, to stand in for `transitions`."""
         return None
+
+
+class DataRequest(TimedRequest):
+    """Give either `transitions` or `dataset`."""
+
+    transitions: Annotated[list[Transition], Field(min_length=1, fail_fast=True)] | None = None
+    dataset: str | None = None
+    """The id of an uploaded data set."""
+    precision: Literal["float32", "float64"] | None = None
+    """The type in which `transitions` were logged. By default it is told from their digits."""
 
 
 class VerifyRequest(DataRequest):

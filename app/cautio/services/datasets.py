@@ -69,18 +69,21 @@ class DatasetPage(TypedDict):
     next: int | None
 
 
-_LONGEST_NAME = 200
+LONGEST_NAME = 200
+
+
+def limits_of(settings: Settings) -> Limits:
+    return Limits(*(getattr(settings, f"max_{limit}") for limit in Limits._fields))
 
 
 def upload(
     store: Datasets, settings: Settings, file: BinaryIO, name: str, options: Options
 ) -> Dataset:
     """Store a file's transitions, unless they are there already, and say how it was read."""
-    limits = Limits(*(getattr(settings, f"max_{limit}") for limit in Limits._fields))
     file.seek(0)
     read = read_isolated if file.read(len(HDF5_MAGIC)) == HDF5_MAGIC else read_file
     with storage_errors():
-        reading = read(file, options, limits)
+        reading = read(file, options, limits_of(settings))
 
     dataset = _description(reading, name)
     # Writing mostly waits for the disk, so the index is built meanwhile.
@@ -102,7 +105,7 @@ def _description(reading: Reading, name: str) -> Dataset:
 
     return {
         "id": log.digest(),
-        "name": name[:_LONGEST_NAME],
+        "name": name[:LONGEST_NAME],
         "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "format": reading.format,
         "rows": sum(counts),
@@ -112,10 +115,10 @@ def _description(reading: Reading, name: str) -> Dataset:
         "terminal_rows": flagged(TERMINAL),
         "timeout_rows": flagged(TIMEOUT),
         "episodes": flagged(ENDS_EPISODE),
-        "coordinates": [name[:_LONGEST_NAME] for name in log.coordinates],
+        "coordinates": [name[:LONGEST_NAME] for name in log.coordinates],
         "actions": [{"action": u, "rows": n} for u, n in zip(log.actions, counts, strict=True)],
         "columns": [
-            {"name": column[:_LONGEST_NAME], "role": cast(Role, role.replace("ignore", "ignored"))}
+            {"name": column[:LONGEST_NAME], "role": cast(Role, role.replace("ignore", "ignored"))}
             for role, columns in reading.roles.items()
             for column in columns
         ],

@@ -38,22 +38,29 @@ from cautio.errors import DiskFullError, OverQuotaError, StorageError
 LOCAL = "local"
 
 metadata = MetaData()
-datasets = Table(
-    "datasets",
-    metadata,
-    # Counts up, so that a page of the list stays put while data sets come and go.
-    Column("position", Integer, primary_key=True),
-    Column("id", String(64), nullable=False),
-    Column("format_version", Integer, nullable=False),
-    Column("file", String(128), nullable=False),
-    Column("description", JSON, nullable=False),
-    # By scope and by check, the constants that passed.
-    Column("audits", JSON, nullable=False),
-    Column("owner", String, nullable=False),
-    Column("bytes", BigInteger, nullable=False),
-    UniqueConstraint("owner", "id", name="datasets_by_owner"),
-    sqlite_autoincrement=True,
-)
+
+
+def _shelf(name: str, *more: Column[Any]) -> Table:
+    return Table(
+        name,
+        metadata,
+        # Counts up, so that a page of the list stays put while uploads come and go.
+        Column("position", Integer, primary_key=True),
+        Column("id", String(64), nullable=False),
+        Column("format_version", Integer, nullable=False),
+        Column("file", String(128), nullable=False),
+        Column("description", JSON, nullable=False),
+        *more,
+        Column("owner", String, nullable=False),
+        Column("bytes", BigInteger, nullable=False),
+        UniqueConstraint("owner", "id", name=f"{name}_by_owner"),
+        sqlite_autoincrement=True,
+    )
+
+
+# Its audits are by scope and by check: the constants that passed.
+datasets = _shelf("datasets", Column("audits", JSON, nullable=False, default=dict))
+models, episodes = _shelf("models"), _shelf("episodes")
 jobs = Table(
     "jobs",
     metadata,
@@ -134,12 +141,12 @@ def require_room(connection: Connection, owner: str, more: int, quota: int | Non
         return
     used = sum(
         int(connection.scalar(select(func.sum(table.c.bytes)).where(table.c.owner == owner)) or 0)
-        for table in (datasets, jobs)
+        for table in (datasets, models, episodes, jobs)
     )
     if used + more > quota:
         raise OverQuotaError(
             f"This needs {more} bytes, and the key already stores {used} of its {quota} "
-            "(CAUTIO_QUOTA_BYTES). Delete data sets or jobs.",
+            "(CAUTIO_QUOTA_BYTES). Delete uploads or jobs.",
             limit=quota,
         )
 

@@ -1,20 +1,34 @@
 """Everything that is stored, as one owner sees it."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sqlalchemy import Engine
 
+from cautio.predictive.learning.episodes import Episodes
+from cautio.predictive.model import Model
 from cautio.settings import Settings
-from cautio.store.database import LOCAL, connect
-from cautio.store.datasets import Datasets, new_cache
+from cautio.store.database import LOCAL, connect, episodes, models
+from cautio.store.datasets import Datasets
 from cautio.store.files import sweep
 from cautio.store.jobs import Jobs
+from cautio.store.shelf import Shelf, new_cache
+
+
+class Models(Shelf[Model]):
+    table, noun, path, content = models, "model", "models", Model
+
+
+class EpisodeTables(Shelf[Episodes]):
+    table, noun, path, content = episodes, "table of episodes", "episodes", Episodes
 
 
 @dataclass(frozen=True)
 class Store:
     engine: Engine
     datasets: Datasets
+    models: Models
+    episodes: EpisodeTables
     jobs: Jobs
 
     @classmethod
@@ -25,12 +39,23 @@ class Store:
             (folder / name).mkdir(mode=0o700, parents=True, exist_ok=True)
         sweep(folder / "datasets")
         engine = connect(settings.database_url, folder)
-        datasets = Datasets(engine, folder / "datasets", new_cache(settings.cache_bytes), LOCAL)
-        return cls(engine, datasets, Jobs(engine, folder / "jobs", LOCAL))
+        shelf = engine, folder / "datasets", new_cache(settings.cache_bytes), LOCAL
+        return cls(
+            engine,
+            Datasets(*shelf),
+            Models(*shelf),
+            EpisodeTables(*shelf),
+            Jobs(engine, folder / "jobs", LOCAL),
+        )
+
+    @property
+    def shelves(self) -> dict[str, Shelf[Any]]:
+        """By their paths after /v1/."""
+        return {shelf.path: shelf for shelf in (self.datasets, self.models, self.episodes)}
 
     def owned_by(self, owner: str, quota: int | None) -> "Store":
-        datasets = replace(self.datasets, owner=owner, quota=quota)
-        return Store(self.engine, datasets, replace(self.jobs, owner=owner, quota=quota))
+        parts: list[Any] = [*self.shelves.values(), self.jobs]
+        return Store(self.engine, *(replace(part, owner=owner, quota=quota) for part in parts))
 
     def close(self) -> None:
         self.engine.dispose()

@@ -1,21 +1,16 @@
 """A log as it was uploaded: every row in its order, with what is known about episodes."""
 
-import hashlib
-import json
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from cautio.compiled import Floats
-from cautio.errors import StorageError
+from cautio.packing import digest_of, pack, unpack
 from cautio.transitions.assumptions import Action
 from cautio.transitions.rounding import ERROR_BY_BITS, relative_errors
 from cautio.transitions.sample import Sample
-
-FORMAT_VERSION = 1
 
 # Bits of `Log.flags`. The numbers are part of the stored format.
 TERMINAL, TIMEOUT, ENDS_EPISODE, NO_SUCCESSOR, NO_HISTORY = 1, 2, 4, 8, 16
@@ -40,29 +35,19 @@ class Log:
 
     def digest(self) -> str:
         """The same transitions get the same digest, whatever file they came in."""
-        digest = hashlib.sha256(json.dumps([self.actions, self.coordinates, self.bits]).encode())
-        for array in (self.table, self.codes, self.flags):
-            digest.update(array.data)
-        return digest.hexdigest()
+        return digest_of([self.actions, self.coordinates, self.bits], self._arrays())
 
     def save(self, file: BinaryIO) -> None:
-        """A line of JSON, then the table, codes and flags, each in NumPy's npy format."""
         header = {"actions": self.actions, "coordinates": self.coordinates, "bits": self.bits}
-        file.write(json.dumps({"format_version": FORMAT_VERSION, **header}).encode() + b"\n")
-        for array in (self.table, self.codes, self.flags):
-            # NumPy's own writer would hide the reason for a failed write.
-            npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
-            file.write(array.data)
+        pack(file, header, self._arrays())
 
     @classmethod
     def load(cls, file: BinaryIO) -> "Log":
-        header = json.loads(file.readline())
-        if header.pop("format_version") != FORMAT_VERSION:
-            raise StorageError(
-                "A later version of Cautio stored this data set. Upgrade to open it."
-            )
-        table, codes, flags = (npy.read_array(file, allow_pickle=False) for _ in range(3))
+        header, (table, codes, flags) = unpack(file, 3)
         return cls(table, codes, flags, **header)
+
+    def _arrays(self) -> list[NDArray[Any]]:
+        return [self.table, self.codes, self.flags]
 
     def sample(self) -> Sample:
         """The usable rows and the terminal ones."""

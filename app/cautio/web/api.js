@@ -1,5 +1,5 @@
 // The service's public API, and the key that it may ask for.
-import { $ } from "./dom.js";
+import { $, element } from "./dom.js";
 
 /** A refusal, with the fields of its problem document. */
 export class Problem extends Error {
@@ -10,6 +10,16 @@ export class Problem extends Error {
 }
 
 let asking = null;
+
+document.body.append(
+  element("dialog", { id: "key-dialog", "aria-labelledby": "key-title" },
+    element("form", { method: "dialog" },
+      element("h2", { id: "key-title" }, "This service needs a key"),
+      element("p", { id: "key-refused", class: "error", hidden: "" }, "That key was not accepted."),
+      element("label", {}, "API key ", element("input", { id: "key", type: "password", autocomplete: "off", pattern: "[ -~]+", required: "" })),
+      element("p", { class: "hint" }, "It is kept in this tab only."),
+      element("button", { class: "primary", value: "use" }, "Continue"))),
+);
 
 function askForKey(wasRefused) {
   asking ??= new Promise((resolve, reject) => {

@@ -4,6 +4,7 @@ import { asCurl, call, job } from "./api.js";
 import { showDataset, showDiagnostics } from "./data.js";
 import { $, element, outwards, setOptions, spelt } from "./dom.js";
 import { EXAMPLES } from "./examples.js";
+import { download, onDrop, onFile } from "./files.js";
 import { clearErrors, explain, fill, layOut, read, valueOf } from "./form.js";
 import { showMap } from "./map.js";
 import { showPlane } from "./plane.js";
@@ -134,14 +135,6 @@ function verify(place, certificateOf) {
   });
 }
 
-function onFile(input, use) {
-  input.onchange = () => {
-    if (input.files.length) use(input.files[0]);
-    // So that choosing the same file again, once it is mended, counts as a change.
-    input.value = "";
-  };
-}
-
 for (const [name, example] of Object.entries(EXAMPLES)) {
   const load = () => upload(new File([example.text()], `${name.split(",")[0]} example`), example);
   $("examples").append(element("button", { type: "button", onclick: load }, name));
@@ -155,13 +148,7 @@ onFile($("certificate-file"), (chosen) =>
   }),
 );
 $("reread").onclick = () => upload(file);
-for (const name of ["dragover", "dragleave", "drop"]) {
-  document.addEventListener(name, (event) => {
-    event.preventDefault();
-    $("drop").classList.toggle("over", name === "dragover");
-    if (name === "drop" && event.dataTransfer.files.length) upload(event.dataTransfer.files[0]);
-  });
-}
+onDrop(upload);
 $("question").oninput = () => {
   [hasChanged, $("stale").hidden] = [true, false];
 };
@@ -180,11 +167,7 @@ $("tabs").onkeydown = (event) => {
 };
 for (const id of ["across", "up", "baseline"]) $(id).onchange = () => show(document.querySelector("[aria-selected=true]"));
 $("verify").onclick = () => verify("proof-activity", () => result.answer.certificate);
-$("download").onclick = () => {
-  const href = URL.createObjectURL(new Blob([JSON.stringify(result.answer.certificate)], { type: "application/json" }));
-  element("a", { href, download: "certificate.json" }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 10_000);
-};
+$("download").onclick = () => download("certificate.json", result.answer.certificate);
 $("curl").onclick = async () => {
   [$("command").textContent, $("command").hidden] = [asCurl("best-sequence", result.request), false];
   // Only a secure page has a clipboard, so the command is shown too.

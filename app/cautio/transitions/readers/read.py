@@ -4,6 +4,8 @@ import codecs
 import csv
 import re
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO, NamedTuple
 from zipfile import BadZipFile
 
@@ -42,7 +44,9 @@ class Reading(NamedTuple):
     roles: Roles
 
 
-def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
+@contextmanager
+def opened(file: BinaryIO, options: Options, limits: Limits) -> Iterator[Source]:
+    """Damage that shows while it is read is refused with its cause."""
     file.seek(0)
     head = file.read(_HEAD_BYTES)
     kind = next((name for magic, name in _FORMATS.items() if head.startswith(magic)), "text")
@@ -50,8 +54,7 @@ def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
         source = _open(file, head, kind, options, limits)
         limits.require("columns", len(source.names))
         limits.require("rows", source.rows or 0)
-        roles = plan(source.names, options.columns, lambda names: _numeric(source, names))
-        log = read_rows(source, roles, limits)
+        yield source
     except UnicodeDecodeError:
         raise unreadable("The file's text is not UTF-8. Save it as UTF-8.") from None
     except RecursionError:
@@ -60,6 +63,11 @@ def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
         cause = " ".join(str(error).split())[:200]
         raise unreadable(f"The {kind} file is truncated or damaged: {cause}") from None
 
+
+def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
+    with opened(file, options, limits) as source:
+        roles = plan(source.names, options.columns, lambda names: _numeric(source, names))
+        log = read_rows(source, roles, limits)
     # Arrow would keep its buffers, on top of the index that is built next.
     pa.default_memory_pool().release_unused()
     if options.was_float32:

@@ -1,25 +1,26 @@
-"""A client for the service. It loads none of the solvers."""
+"""The connection to a service, its questions about logs, and its jobs."""
 
 from __future__ import annotations
 
-import io
-import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
-from urllib.parse import quote
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import httpx
 import orjson
 
 from cautio import checker
+from cautio.client.encoding import Data, Source, as_file, encoded, is_stored, segment
+from cautio.client.episodes import Episodes
+from cautio.client.models import History, Model, steps
 
 if TYPE_CHECKING:
     from cautio.bounds.problem import Method
     from cautio.jobs.service import JobAnswer
     from cautio.proofs.format import Certificate
+    from cautio.services.acting import ActionAnswer
     from cautio.services.answers import (
         BestSequenceAnswer,
         BoundAnswer,
@@ -28,14 +29,10 @@ if TYPE_CHECKING:
     )
     from cautio.services.datasets import Dataset
     from cautio.services.diagnostics import Diagnostics
+    from cautio.services.episodes import EpisodesDescription
+    from cautio.services.models import ModelDescription
+    from cautio.services.policy_format import PolicyDocument
     from cautio.services.sensitivity import SensitivityAnswer
-
-__all__ = ["Client", "Job", "ServiceError", "check"]
-
-# A file's path, a data frame, or arrays by name.
-Data = Any
-# A data set or its id, a list of transitions, or anything that `upload` takes but a path as text.
-Source = Any
 
 _LONGEST_POLL = 1.0
 
@@ -80,18 +77,42 @@ class Client:
 
     def upload(self, data: Data, **options: Any) -> Dataset:
         """`options` are the form's fields: `columns`, `lags`, `action_lags` and `float32`."""
-        form = {name: _encoded(value).decode() for name, value in options.items()}
-        with _as_file(data) as file:
-            name = Path(getattr(file, "name", "log")).name
-            return cast(
-                "Dataset", self.call("POST", "/datasets", files={"file": (name, file)}, data=form)
-            )
+        return cast("Dataset", self._upload("datasets", data, options))
 
     def datasets(self) -> Iterator[Dataset]:
         return self._pages("datasets")
 
     def delete(self, dataset: Dataset | str) -> None:
-        self.call("DELETE", f"/datasets/{_segment(dataset)}")
+        self.call("DELETE", f"/datasets/{segment(dataset)}")
+
+    def upload_model(self, model: str | os.PathLike[str] | Mapping[str, Any]) -> Model:
+        """A .POMDP, .dpomdp or JSON file, or the JSON's fields, which may hold arrays."""
+        if isinstance(model, Mapping):
+            return Model(self, self.call("POST", "/models", content=encoded(model)))
+        return Model(self, self._upload("models", model, {}))
+
+    def model(self, id: str) -> Model:
+        return Model(self, self.call("GET", f"/models/{segment(id)}"))
+
+    def models(self) -> Iterator[ModelDescription]:
+        return self._pages("models")
+
+    def upload_episodes(self, data: Data, **options: Any) -> Episodes:
+        """`options` are the form's fields: `columns`, `observes_first` and `model`."""
+        return Episodes(self, self._upload("episodes", data, options))
+
+    def episodes(self, id: str) -> Episodes:
+        return Episodes(self, self.call("GET", f"/episodes/{segment(id)}"))
+
+    def episode_tables(self) -> Iterator[EpisodesDescription]:
+        return self._pages("episodes")
+
+    def act(self, policy: PolicyDocument, history: History = (), **fields: Any) -> ActionAnswer:
+        """A policy's action after a history, with no model."""
+        return cast(
+            "ActionAnswer",
+            self.ask("policies/act", policy=policy, history=steps(history), **fields),
+        )
 
     def diagnose(self, source: Source, **fields: Any) -> Diagnostics:
         return cast("Diagnostics", self.ask("diagnostics", source, **fields))
@@ -143,9 +164,9 @@ class Client:
             "VerifyAnswer", self.ask("certificates/verify", source, certificate=certificate)
         )
 
-    def ask(self, kind: str, source: Source, **fields: Any) -> Any:
+    def ask(self, kind: str, source: Source = None, **fields: Any) -> Any:
         """Any question, by its path after /v1/."""
-        body = _encoded(self._data_field(source) | fields)
+        body = encoded(self._data_field(source) | fields)
         try:
             return self.call("POST", f"/{kind}", content=body)
         except ServiceError as error:
@@ -154,8 +175,8 @@ class Client:
             self.job(error.problem["job"]).wait()
         return self.call("POST", f"/{kind}", content=body)
 
-    def submit(self, kind: str, source: Source, **fields: Any) -> Job:
-        body = _encoded({"kind": kind, "request": self._data_field(source) | fields})
+    def submit(self, kind: str, source: Source = None, **fields: Any) -> Job:
+        body = encoded({"kind": kind, "request": self._data_field(source) | fields})
         return self.job(self.call("POST", "/jobs", content=body)["id"])
 
     def job(self, id: str) -> Job:
@@ -188,6 +209,17 @@ class Client:
                 raise error
             time.sleep(pause)
 
+    def _upload(self, path: str, data: Data, options: dict[str, Any]) -> Any:
+        # An id goes as plain text.
+        form = {
+            name: encoded(value).decode().strip('"')
+            for name, value in options.items()
+            if value is not None
+        }
+        with as_file(data) as file:
+            name = Path(getattr(file, "name", "log")).name
+            return self.call("POST", f"/{path}", files={"file": (name, file)}, data=form)
+
     def _pages(self, name: str) -> Iterator[Any]:
         place: dict[str, int] = {}
         while True:
@@ -198,16 +230,18 @@ class Client:
             place = {"cursor": page["next"]}
 
     def _data_field(self, source: Source) -> dict[str, Any]:
+        if source is None:
+            return {}
         if isinstance(source, str):
             return {"dataset": source}
         if isinstance(source, Sequence):
             return {"transitions": source}
-        return {"dataset": (source if _is_stored(source) else self.upload(source))["id"]}
+        return {"dataset": (source if is_stored(source) else self.upload(source))["id"]}
 
 
 class Job:
     def __init__(self, client: Client, id: str) -> None:
-        self._client, self.id, self._path = client, id, f"/jobs/{_segment(id)}"
+        self._client, self.id, self._path = client, id, f"/jobs/{segment(id)}"
 
     def describe(self) -> JobAnswer:
         return cast("JobAnswer", self._client.call("GET", self._path))
@@ -242,55 +276,11 @@ def check(certificate: Certificate, data: Data = None, **options: Any) -> checke
 
     With `data`, and the `options` that it was uploaded with, the cited rows must be among its own.
     """
-    if _is_stored(data):
+    if is_stored(data):
         raise TypeError("Give the log itself. Client.verify checks against a stored data set.")
     if data is None:
         return checker.verify(certificate)
     from cautio.transitions.readers.local import lookup_in
 
-    with _as_file(data) as file:
+    with as_file(data) as file:
         return checker.verify(certificate, lookup_in(file, **options))
-
-
-def _is_stored(source: Source) -> bool:
-    return isinstance(source, Mapping) and "coordinates" in source and "id" in source
-
-
-def _segment(stored: Mapping[str, Any] | str) -> str:
-    return quote(stored if isinstance(stored, str) else stored["id"], safe="").replace(".", "%2E")
-
-
-def _encoded(value: Any) -> bytes:
-    """Not by orjson, which would shorten a float32, and turn NaN into null and so into no limit."""
-    return json.dumps(value, default=_as_list, separators=(",", ":")).encode()
-
-
-def _as_list(array: Any) -> Any:
-    if not hasattr(array, "__array__"):
-        raise TypeError(f"A {type(array).__name__} cannot be sent: use numbers, lists or arrays.")
-    return array.__array__().tolist()
-
-
-def _as_file(data: Data) -> BinaryIO:
-    if isinstance(data, str | os.PathLike):
-        return Path(data).open("rb")
-    file = io.BytesIO()
-    if hasattr(data, "to_parquet"):
-        # The index may be what tells episodes apart.
-        data.to_parquet(file)
-    elif hasattr(data, "write_parquet"):
-        data.write_parquet(file)
-    elif isinstance(data, Mapping):
-        import numpy as np
-
-        arrays = {name: np.asarray(values) for name, values in data.items()}
-        # An array of objects would be pickled, which the server refuses.
-        np.savez(
-            file,
-            **{n: np.array(a.tolist()) if a.dtype == object else a for n, a in arrays.items()},
-            allow_pickle=False,
-        )
-    else:
-        file.write(_encoded(data))
-    file.seek(0)
-    return file

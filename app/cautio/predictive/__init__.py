@@ -1,0 +1,1 @@
+"""Systems whose state is hidden: models, predictive representations, planning and learning."""

@@ -1,0 +1,1 @@
+"""Planning for one agent: a policy, and bounds on the best value."""

@@ -1,0 +1,111 @@
+"""Seeded episodes of a policy in a model."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from cautio.compiled import Deadline, Floats, Ints
+from cautio.predictive.closure import require_time
+from cautio.predictive.model import Model, Rows
+from cautio.predictive.objective import Objective
+from cautio.predictive.policies import Policy, Table
+
+# An endless episode is cut off once this share of the weight is left.
+_TAIL = 1e-6
+_NUMBERS_AT_ONCE = 2_000_000
+
+
+class Step(NamedTuple):
+    states: Ints
+    actions: Ints
+    chances: Floats  # with which the policy took them
+    rewards: Floats  # expected, given the state and the action
+    observations: Ints
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+class _Sampler:
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self._sums = rows, np.cumsum(rows.values)
+
+    def draw(self, rows: Ints, rng: np.random.Generator) -> Ints:
+        first, last = self._rows.starts[rows], self._rows.starts[rows + 1] - 1
+        return np.asarray(
+            self._rows.columns[
+                self._sums.searchsorted(rows + rng.random(len(rows))).clip(first, last)
+            ]
+        )
+
+
+def run(
+    model: Model, policy: Policy, episodes: int, steps: int, rng: np.random.Generator
+) -> Iterator[Step]:
+    size, moves, signals = (
+        len(model.states),
+        _Sampler(model.dynamics.moves),
+        _Sampler(model.dynamics.signals),
+    )
+    states = rng.choice(size, episodes, p=model.start)
+    memory = policy.begin(states)
+    for step in range(steps):
+        chances = policy.chances(memory, step)
+        sums = chances.cumsum(axis=1)
+        actions = (sums <= sums[:, -1:] * rng.random((episodes, 1))).sum(axis=1)
+        following = moves.draw(actions * size + states, rng)
+        observations = signals.draw(actions * size + following, rng)
+        yield Step(
+            states,
+            actions,
+            chances[np.arange(episodes), actions],
+            model.rewards[actions, states],
+            observations,
+        )
+        seen = following if isinstance(policy, Table) else observations
+        states, memory = following, policy.after(memory, actions, seen)
+
+
+def steps_for(objective: Objective) -> int:
+    horizon, discount = objective
+    return horizon or (math.ceil(math.log(_TAIL) / math.log(discount)) if discount else 1)
+
+
+def simulate(
+    model: Model,
+    policy: Policy,
+    objective: Objective,
+    episodes: int,
+    confidence: float,
+    seed: int,
+    deadline: Deadline,
+) -> tuple[Estimate, Estimate]:
+    """The return, whose interval allows for the tail, and the undiscounted reward a step."""
+    rng, steps, sums = np.random.default_rng(seed), steps_for(objective), np.zeros((2, episodes))
+    at_once = max(_NUMBERS_AT_ONCE // (len(model.actions) + 200), 1)
+    for first in range(0, episodes, at_once):
+        returns, totals = sums[:, first : first + at_once]
+        for t, step in enumerate(run(model, policy, len(returns), steps, rng)):
+            require_time(deadline)
+            returns += objective.discount**t * step.rewards
+            totals += step.rewards
+    left = 0.0 if objective.horizon else objective.discount**steps
+    (mean, low, high), extremes = _estimate(sums[0], confidence), objective.extremes(model)
+    return Estimate(mean, low + left * extremes.low, high + left * extremes.high), _estimate(
+        sums[1] / steps, confidence
+    )
+
+
+def _estimate(values: Floats, confidence: float) -> Estimate:
+    """Student's interval."""
+    mean = float(values.mean())
+    half = float(stdtrit(len(values) - 1, (1 + confidence) / 2) * values.std(ddof=1)) / math.sqrt(
+        len(values)
+    )
+    return Estimate(mean, mean - half, mean + half)

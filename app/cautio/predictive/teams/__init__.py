@@ -1,0 +1,1 @@
+"""Planning for several agents that cannot share what they observe."""
