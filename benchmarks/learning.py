@@ -1,5 +1,7 @@
 """Each way of learning over HTTP, at its usual size and ten times that."""
 
+from functools import partial
+
 import numpy as np
 
 from benchmarks.doors import Http, clocked
@@ -7,7 +9,7 @@ from benchmarks.harness import duration, megabytes, row, times
 from cautio.client import Client
 from tests.helpers import running_server
 from tests.predictive import programs
-from tests.predictive.domains import grid, racetrack
+from tests.predictive.domains import counted, grid, racetrack
 from tests.predictive.models import episodes_of, random_controller, random_model
 
 COLUMNS = ["Method", "Size", "Time", "Memory", "CVXPY", "Ratio"]
@@ -50,7 +52,7 @@ def _cases(cautio):
             source,
             "soft-homomorphism",
             fields,
-            lambda pair=pair: programs.softest_error(*pair),
+            partial(programs.softest_error, *pair),
         )
     for track in (racetrack(), racetrack(3)):
         fields = {
@@ -72,11 +74,6 @@ def _cases(cautio):
             domain.demonstrations(10, 50, 0),
         )
         fields = {"demonstrations": cautio.upload_episodes(shown), "features": domain.features}
-        counted = (
-            domain.features
-            @ np.bincount(shown["state"], np.tile(0.95 ** np.arange(50), 10), domain.size)
-            / 10
-        )
         program = fields | {"method": "linear-program"}
         yield "Minimisation", size, model, "minimise", {}, None
         yield "Maximum margin, bootstrapped", size, model, "inverse-reinforcement", fields, None
@@ -87,7 +84,7 @@ def _cases(cautio):
             model,
             "inverse-reinforcement",
             program | {"estimate": "monte-carlo"},
-            lambda own=(domain, counted): programs.greatest_lead(*own),
+            partial(programs.greatest_lead, domain, counted(domain, shown)),
         )
         yield (
             "Reward features, 200",

@@ -7,6 +7,7 @@ a folder with the public models in models/.
 import os
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -180,8 +181,13 @@ def transfer(cautio):
     compare(FOLDER / "slides-transfer.svg", panels, "Demonstrated laps", counts)
 
 
+@cache
+def uploaded(cautio, domain):
+    return cautio.upload_model(domain.fields())
+
+
 def shares(cautio, domain, shown, variants):
-    model, episodes = cautio.upload_model(domain.fields()), cautio.upload_episodes(shown)
+    model, episodes = uploaded(cautio, domain), cautio.upload_episodes(shown)
     values = (
         model.inverse_reinforcement(episodes, domain.features, **own)["value"]
         for own in variants.values()
@@ -198,7 +204,10 @@ def bootstrapping(cautio):
     }
     # The linear program takes weights to be nonnegative.
     road.features[0] = 1 - road.features[0]
-    for title, domain_of in (("Grid", lambda seed: grid(12, seed)), ("Driving", lambda _: road)):
+    for title, domain_of in (
+        ("Grid", cache(lambda seed: grid(12, seed))),
+        ("Driving", lambda _: road),
+    ):
 
         def measure(count, seed, domain_of=domain_of):
             return shares(

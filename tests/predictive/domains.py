@@ -12,7 +12,7 @@ from scipy.sparse.linalg import spsolve
 STEPS = (0, 1), (0, -1), (1, 0), (-1, 0)
 
 
-@dataclass
+@dataclass(eq=False)
 class Domain:
     moves: sparse.csr_array  # a row for each action and state
     rewards: np.ndarray  # by state
@@ -100,6 +100,14 @@ class Domain:
                 own = slice(*chain.indptr[state : state + 2])
                 state = rng.choice(chain.indices[own], p=chain.data[own])
         return dict(zip(("episode", "state", "action"), np.array(rows).T, strict=True))
+
+
+def counted(domain, shown):
+    """Each feature's discounted count, scaled to an endless episode."""
+    weights = domain.discount ** (
+        np.arange(len(shown["episode"])) - shown["episode"].searchsorted(shown["episode"])
+    )
+    return domain.features[:, shown["state"]] @ weights / weights.sum() / (1 - domain.discount)
 
 
 def choices_of(policy):

@@ -8,7 +8,7 @@ import pytest
 from cautio.errors import InvalidInputError, NotFoundError
 from tests.helpers import ask, refusal, stored_episodes, stored_model
 from tests.predictive import programs
-from tests.predictive.domains import Domain, choices_of, driving, grid, racetrack
+from tests.predictive.domains import Domain, choices_of, counted, driving, grid, racetrack
 from tests.predictive.models import TIGER, random_model
 
 
@@ -162,10 +162,9 @@ def test_with_every_state_shown_the_program_matches_the_expert(seed):
 
 def test_the_program_on_counts_matches_a_general_solver():
     shown = (domain := grid(8, 1, regions=4)).demonstrations(5, 20, 1)
-    counts = np.bincount(shown["state"], np.tile(0.95 ** np.arange(20), 5), 64) / 5
     found = inverse(domain, shown, method="linear-program", estimate="monte-carlo")
     assert found["objective"] == pytest.approx(
-        programs.greatest_lead(domain, domain.features @ counts), abs=1e-4
+        programs.greatest_lead(domain, counted(domain, shown)), abs=1e-4
     )
 
 
@@ -188,6 +187,7 @@ def ring():
         (grid(5, slip=0), np.ones(25), 1),
         (grid(5, slip=0), np.arange(25) % 5 == 0, 5),
         (grid(5, slip=0), np.arange(25) == 0, 25),
+        (grid(15, slip=0.2), (np.arange(225) % 15 == 0) + 1 * (np.arange(225) < 15), 29),
         (ring(), np.cos(np.arange(12) * np.pi / 6), 2),
     ],
 )
@@ -207,6 +207,29 @@ def test_reward_features_are_closed_under_every_action(domain, feature, dimensio
             )
         )
     assert ask(path, features=[(1.0 * feature).tolist()], depth=0)["complete"] == (dimension == 1)
+
+
+@pytest.mark.parametrize(("side", "dimension"), [(11, 21), (12, 20)])
+def test_rounding_adds_no_features_on_a_torus(side, dimension):
+    """The dimension is the number of distinct eigenvalues."""
+    walk = sum(
+        share * np.roll(np.eye(side), step, 0) for step, share in ((0, 0.5), (1, 0.25), (-1, 0.25))
+    )
+    model = stored_model(
+        {"states": side**2, "actions": 1, "transitions": np.kron(walk, walk)[None]}
+    )
+    assert (
+        ask(f"{model}/reward-features", features=np.eye(1, side**2).tolist())["dimension"]
+        == dimension
+    )
+
+
+def test_a_huge_reward_hides_no_small_difference():
+    rewards = [[-1e9, 1e-3, 0], [-1e9, 0, 1e-3]]
+    model = stored_model(
+        {"states": 3, "actions": 2, "transitions": np.array([np.eye(3)] * 2), "rewards": rewards}
+    )
+    assert ask(f"{model}/minimise", discount=0.9)["block_count"] == 3
 
 
 def test_refusals_name_their_cause():

@@ -71,6 +71,8 @@ def test_every_form_gives_the_same_episodes(content):
     [
         (CSV.replace("10.0,0.25", "10,0"), r"'probability', row 2 \(line 4\) is 0"),
         (CSV.replace("7,1,listen,1.0", "7,1,listen,"), r"'observation', row 1 \(line 3\) is empty"),
+        (CSV.replace("7,2,", "7,1,"), "row 2 .* repeats a step"),
+        ("episode,state,action,next_state\n0,a,go,b\n0,c,go,a\n", "row 1 .* not the next state"),
         (CSV.replace("7,2,", "7,3,"), "row 2 .* skips a step"),
         (CSV.replace("-100.5", "lost"), "row 4 .* not a number"),
         (CSV.replace("action", "move"), "is the action"),
@@ -82,6 +84,11 @@ def test_every_form_gives_the_same_episodes(content):
 def test_faults_are_named_with_their_row(content, message):
     with pytest.raises(CautioError, match=message):
         stored_episodes(content)
+
+
+def test_a_bare_table_of_transitions_ends_an_episode_at_each_break():
+    rows = ",state,action,next_state\n0,a,u,b\n1,b,r,c\n2,a,u,b\n"
+    assert stored_content(stored_episodes(rows)).starts.tolist() == [0, 2, 3]
 
 
 def test_a_model_refuses_unknown_names_and_impossible_observations():

@@ -290,3 +290,9 @@ def test_a_bad_question_names_its_field(question, request_, field):
         refusal(InvalidInputError, f"{stored_model(TIGER)}/{question}", request_).facts["field"]
         == field
     )
+
+
+def test_rewards_that_cancel_are_still_bracketed():
+    model = stored_model("states: 3\nactions: 1\nT: 0 : *\n0.25 0.5 0.25\nR: 0 : *\n1e17 2 -1e17")
+    found = ask(f"{model}/plan", horizon=1)
+    assert found["lower_bound"] <= 1 <= found["upper_bound"]

@@ -10,6 +10,7 @@ from cautio.compiled import deadline_in
 from cautio.errors import ImpossibleHistoryError, InvalidInputError
 from cautio.predictive.compression import minimax
 from tests.helpers import ask, refusal, shared_file, stored_model
+from tests.predictive.domains import grid
 from tests.predictive.models import Dense, policy_value, random_model
 
 # The matrix of the talk that introduced this compression (Boularias, 2010), by its first four
@@ -228,3 +229,19 @@ def test_hallway_keeps_its_reward_in_40_dimensions():
     path = public("hallway.POMDP")
     policy = ask(f"{path}/compress", dimension=40)["policy"]
     assert ask(f"{path}/evaluate", policy=policy, horizon=1000, discount=1)["lower_bound"] >= 60
+
+
+def test_rounding_adds_no_tests_and_costs_no_accuracy_in_a_large_grid():
+    """A sensor tells, with noise, whether one wall is touched."""
+    moves, walls = grid(12, slip=0.2).moves.toarray().reshape(4, 144, 144), np.arange(144) % 12 == 0
+    signals = np.tile(np.column_stack([0.1 + 0.8 * walls, 0.9 - 0.8 * walls]), (4, 1, 1))
+    model = Dense(moves, signals, np.zeros((4, 144)), np.eye(144)[77], [4], [2])
+    found, rng = ask(f"{stored_model(model.fields())}/psr"), np.random.default_rng(0)
+    assert found["dimension"] == 12
+    state, belief, operators = np.array(found["start"]), model.start, model.operators
+    for action, seen in zip(rng.integers(4, size=60), rng.random(60) < 0.8, strict=True):
+        state, belief = (
+            state @ found["operators"][action][int(seen)],
+            belief @ operators[action, int(seen)],
+        )
+        assert state @ found["normaliser"] == pytest.approx(belief.sum(), rel=1e-9)

@@ -311,3 +311,19 @@ def test_every_public_model_is_read_but_the_one_that_only_shows_the_syntax():
     assert len(files) >= 25
     assert [*refused] == ["example.dpomdp"]
     assert "No action is called '2'" in refused["example.dpomdp"]
+
+
+@pytest.mark.parametrize("slip", ["\nvalues cost", "\nstart 1 0", " // two"])
+def test_a_statement_without_its_colon_is_not_taken_for_names(slip):
+    with pytest.raises(UnreadableModelError, match="no name here"):
+        read(f"states: 2\nactions: x y{slip}\nT: * identity")
+
+
+@pytest.mark.parametrize("rewards", [[[True, 2]], [["1", 2]], [[10**400, 2]]])
+def test_a_json_table_takes_only_numbers(rewards):
+    with pytest.raises(UnreadableModelError, match="rewards"):
+        read(
+            json.dumps(
+                {"states": 2, "actions": 1, "transitions": [[[1, 0]] * 2], "rewards": rewards}
+            )
+        )

@@ -85,6 +85,8 @@ def plan(
     """Find a policy, and bounds on the best value."""
     if fit and dimension is None:
         raise BadParameter("it needs --dimension", param_hint="--fit")
+    if dimension and (gap is not None or method):
+        raise BadParameter("it takes neither --gap nor --method", param_hint="--dimension")
     fields = {"horizon": horizon, "discount": discount, "gap": gap, "time_limit": time_limit}
     question = "plan" if dimension is None else "compress"
     answer = _answer(

@@ -37,7 +37,7 @@ Log = Annotated[
 ]
 Url = Annotated[
     str | None,
-    Option(help="Ask this server, with the key in CAUTIO_API_KEY. The log stays stored there."),
+    Option(help="Ask this server, with the key in CAUTIO_API_KEY. The file stays stored there."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the whole answer as JSON.")]
 Start = Annotated[str, Option(metavar="X,Y,…", help="The initial state.")]

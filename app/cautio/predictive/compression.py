@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from cautio.compiled import Deadline, Floats
-from cautio.predictive.closure import Span, furthest, require_time, unit_rows
+from cautio.predictive.closure import most_distinct, require_time, unit_rows
 from cautio.predictive.model import Matrix, Model
 from cautio.predictive.objective import Objective
 from cautio.predictive.planning.mdp import iterate
 from cautio.predictive.planning.spaces import Predictions
 from cautio.predictive.policies import Table
-from cautio.predictive.psr import core_of, moved, require_room
+from cautio.predictive.psr import core_of, moved, require_room, seeds_of
 from cautio.predictive.simulation import run
 
 Fit = Literal["belief", "linear-program"]
@@ -95,29 +95,10 @@ def _beliefs_met(model: Model, objective: Objective, deadline: Deadline) -> Iter
 
 
 def _distinct_tests(model: Model, dimension: int, deadline: Deadline) -> Floats:
-    """From the empty test on, the one-step extension that is furthest from those so far.
-
-    Rewards come in only when no test is left.
-    """
-    size = len(model.states)
-    span, chosen, candidates = Span(size, dimension), list[Floats](), np.ones((1, size))
-    rests, rewards = unit_rows(candidates), model.rewards
-    while not span.is_full:
-        require_time(deadline)
-        if (best := furthest(rests)) is None:
-            if len(rewards) == 0:
-                break
-            more, rewards = rewards, rewards[:0]
-        else:
-            added = span.add(rests[best])
-            rests -= np.outer(rests @ added, added)
-            chosen.append(candidates[best] / np.abs(candidates[best]).max())
-            more = (model.operators @ chosen[-1]).reshape(-1, size)
-        candidates, rests = (
-            np.vstack([candidates, more]),
-            np.vstack([rests, span.outside(unit_rows(more))]),
-        )
-    return np.array(chosen).T
+    """Rewards come in only when the tests are too few."""
+    seeds = seeds_of(model, dimension > len(core_of(model, False, deadline).words))
+    tests = most_distinct(seeds, model.operators, deadline, dimension).vectors
+    return np.asarray(tests.T / np.abs(tests).max(axis=1))
 
 
 def minimax(basis: Floats, targets: Floats, deadline: Deadline) -> Floats:

@@ -56,6 +56,7 @@ class Model:
     is_cost: bool  # the rewards are then the file's values, negated
     start: Floats
     dynamics: Dynamics
+    reward_error: float = 0.0  # the most that rounding moved an expected reward
     memo: Memo = field(default_factory=Memo)
 
     @cached_property
@@ -124,7 +125,15 @@ class Model:
         count = int(np.prod([*map(len, observations)]))
         dynamics = Dynamics(Rows(*parts[:3]), Rows(*parts[3:]), rewards, count)
         names = Names(header["states"]), Names(header["agents"]), actions, observations
-        return cls(header["kind"], *names, header["discount"], header["is_cost"], start, dynamics)
+        return cls(
+            header["kind"],
+            *names,
+            header["discount"],
+            header["is_cost"],
+            start,
+            dynamics,
+            header["reward_error"],
+        )
 
     def _header(self) -> dict[str, Any]:
         return {
@@ -135,6 +144,7 @@ class Model:
             "observations": self.observations_by_agent,
             "discount": self.discount,
             "is_cost": self.is_cost,
+            "reward_error": self.reward_error,
         }
 
     def _arrays(self) -> list[NDArray[Any]]:

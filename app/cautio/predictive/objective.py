@@ -55,4 +55,5 @@ class Objective(NamedTuple):
             terms = (
                 2 * int(np.diff(model.moves.indptr).max()) + int(np.count_nonzero(model.start)) + 64
             )
-        return 4 * terms * ROUNDOFF * float(np.abs(model.rewards).max()) * self.length**2
+        summing = 4 * terms * ROUNDOFF * float(np.abs(model.rewards).max()) * self.length
+        return (summing + model.reward_error) * self.length

@@ -14,8 +14,12 @@ MOST_STATES, MOST_NUMBERS = 2000, 20_000_000
 Steps = list[tuple[int, int]]
 
 
+def seeds_of(model: Model, with_rewards: bool) -> Floats:
+    """The empty test, and then each action's reward (Baisero and Amato, 2021)."""
+    return np.vstack([np.ones(len(model.states)), *(model.rewards if with_rewards else ())])
+
+
 def core_of(model: Model, with_rewards: bool, deadline: Deadline) -> Closure:
-    """Seed 0 is the empty test. Seed a + 1 is the reward of action a (Baisero and Amato, 2021)."""
     size = len(model.states)
     if size > MOST_STATES:
         raise TooLargeError(
@@ -24,10 +28,9 @@ def core_of(model: Model, with_rewards: bool, deadline: Deadline) -> Closure:
             limit=MOST_STATES,
         )
     require_room(_footprint(model))
-    seeds = np.vstack([np.ones(size), *(model.rewards if with_rewards else ())])
     return model.memo.get(
         ("core", with_rewards),
-        lambda: closure(seeds, model.operators, deadline, size),
+        lambda: closure(seeds_of(model, with_rewards), model.operators, deadline, size),
         lambda core: [core.vectors, core.basis],
     )
 
@@ -43,7 +46,7 @@ def _footprint(model: Model) -> int:
 def require_room(numbers: int) -> None:
     if numbers > MOST_NUMBERS:
         raise TooLargeError(
-            f"The operators would take {numbers} numbers, and at most {MOST_NUMBERS} are allowed.",
+            f"This would take {numbers} numbers, and at most {MOST_NUMBERS} are allowed.",
             field="id",
             limit=MOST_NUMBERS,
         )

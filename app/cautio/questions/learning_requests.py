@@ -17,7 +17,15 @@ Memory = Annotated[int, Field(ge=1, le=64)]
 Iterations = Annotated[int, Field(ge=1, le=100_000)]
 Share = Annotated[float, Field(ge=0, le=1)]
 EpisodeRole = Literal[
-    "action", "observation", "next_observation", "state", "reward", "probability", "step", "episode"
+    "action",
+    "observation",
+    "next_observation",
+    "state",
+    "next_state",
+    "reward",
+    "probability",
+    "step",
+    "episode",
 ]
 
 

@@ -14,7 +14,7 @@ from concurrent.futures.process import BrokenProcessPool
 from threading import Lock, Thread
 from typing import Any, NamedTuple, TypeVar
 
-from cautio.errors import BusyError, InvalidInputError, TooLargeError
+from cautio.errors import BusyError, CautioError, InvalidInputError, TooLargeError
 from cautio.predictive.model import Model
 from cautio.predictive.reading.read import read_model
 from cautio.questions.hidden_requests import StoredRequest
@@ -147,6 +147,9 @@ class _Reader:
             pool = self._pool = self._pool or ProcessPoolExecutor(1, context, _end_with_parent)
         try:
             return pool.submit(function, *arguments).result()
+        except CautioError as error:
+            # The other process adds its traceback, which would be logged as a fault of ours.
+            raise error from None
         except (BrokenProcessPool, MemoryError):
             with self._lock:
                 self._pool = None if self._pool is pool else self._pool

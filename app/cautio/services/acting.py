@@ -64,7 +64,11 @@ def act(policy: Policy, actions: Names, situation: Situation, deadline: Deadline
         now = np.array([history[-1][1] if state is None else state])
         return _answer(actions, policy.chances(now, len(history))[0], True)
     if state is not None:
-        raise InvalidInputError("state applies only to a table.", field="state")
+        raise InvalidInputError(
+            "state applies only to a table. Give this policy a history, and first_observation if "
+            "it observes first.",
+            field="state",
+        )
     if (first is None) == (isinstance(policy, OperatorPolicy) and policy.observes_first):
         raise InvalidInputError(
             "Give first_observation just if the policy observes first.", field="first_observation"

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, NotRequired
 import numpy as np
 from typing_extensions import TypedDict
 
-from cautio.compiled import Deadline, seconds_left, share_of, with_grace
-from cautio.errors import InvalidInputError
+from cautio.compiled import Deadline, deadline_in, seconds_left, share_of, with_grace
+from cautio.errors import InvalidInputError, TimeLimitError
 from cautio.predictive.learning import imitation
 from cautio.predictive.learning.ascent import Learned, Schedule, ascend
 from cautio.predictive.learning.episodes import Episodes
@@ -182,11 +182,14 @@ def imitate(episodes: Episodes, options: Imitating, deadline: Deadline) -> Imita
         (part.tracks() for part in episodes.split(rng)),
         (len(observations), len(actions)),
     )
-    tried = [
-        *imitation.candidates(
+    tried: list[imitation.Candidate] = []
+    try:
+        tried += imitation.candidates(
             training, held_out, shape, options.ranks, options.methods, rng, deadline
         )
-    ]
+    except TimeLimitError:
+        if not tried:
+            raise
     if not tried:
         raise InvalidInputError(
             "The demonstrations are too few or too short for a spectral fit of this rank.",
@@ -208,7 +211,7 @@ def imitate(episodes: Episodes, options: Imitating, deadline: Deadline) -> Imita
         "accuracy": float((follow(policy, held_out).likeliest == held_out.actions).mean()),
         "memoryless_log_loss": float(
             imitation.surprises(
-                imitation.fitted(training, shape, 1, rng, deadline), held_out
+                imitation.fitted(training, shape, 1, rng, deadline_in(60.0, deadline)), held_out
             ).mean()
         ),
         "tried": [{"rank": c.rank, "method": c.method, "log_loss": c.loss} for c in tried],

@@ -77,7 +77,7 @@ class Planning:
 
     def alone(self, representation: Representation | None, gap: float | None) -> PlanAnswer:
         model, objective = self.model, self.objective
-        gap = _USUAL_GAP * min(float(np.ptp(model.rewards)) or 1.0, 1.0) if gap is None else gap
+        gap = self._wanted(gap)
         if model.kind == "mdp" and representation is None:
             self._require(len(model.states), _MOST_CHOICES, "states")
             table = plan_mdp(model, objective, gap, self.deadline)
@@ -135,12 +135,19 @@ class Planning:
             raise InternalError("The joint policy's value was not confirmed.")
         found.history[-1] = Bounds(confirmed.low, claimed.high)
         answer = self._answer(found, graphs_document(model, graphs, objective))
+        if found.status == "solved" and answer["gap"] > max(gap or 0, self._wanted(None)):
+            answer["status"] = "reduced_accuracy"
         if stages:
             answer["stages"] = [
                 {"trees": a, "sequences": b, "trees_kept": c, "sequences_kept": d}
                 for a, b, c, d in stages
             ]
         return answer
+
+    def _wanted(self, gap: float | None) -> float:
+        return (
+            _USUAL_GAP * min(float(np.ptp(self.model.rewards)) or 1.0, 1.0) if gap is None else gap
+        )
 
     def _require_hidden(self) -> None:
         if self.model.kind != "pomdp":

@@ -72,6 +72,7 @@ def _ask_of_models() -> None:
 
     (mdp := planning("actions: 2", "", None)).alone(None, None)
     hidden = planning("actions: 2\nobservations: 2", "T: * identity\nO: * 0.8 0.2 0.2 0.8", None)
+    hidden.alone("predictive", None)
     hidden.alone(None, None)
     team = planning("agents: 2\nactions:\n2\n2\nobservations:\n2\n2", "O: * : uniform", 3)
     team.as_team("search", True, None)

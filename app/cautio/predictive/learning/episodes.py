@@ -120,6 +120,8 @@ class Episodes:
         own = self.named(
             {"action": model.actions, "observation": model.observations, "state": model.states}
         )
+        if model.kind == "mdp" and own.observes_first and not len(own.states):
+            replace(own, states=own.observations, observations=own.states, names={}).within(model)
         lasts, observed = own.starts[1:] - 1, own.observations
         if len(own.states):
             is_possible = (

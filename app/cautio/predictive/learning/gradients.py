@@ -100,7 +100,10 @@ class Sampled:
         self._rewards, self._logged = np.zeros(self._is_real.shape), np.log(episodes.chances)
         self._rewards[self._is_real] = episodes.rewards
         self._discounts, self._caution = discount ** np.arange(lengths.max()), caution
-        self._spreads = self._discounts * self._rewards.std(axis=0)
+        spreads = (
+            self._rewards.std(axis=0, ddof=1) if len(lengths) > 1 else np.ptp(episodes.rewards)
+        )
+        self._spreads = self._discounts * spreads
 
     def estimate(self, chances: Floats) -> Estimate:
         ratios = np.zeros(self._is_real.shape)

@@ -12,13 +12,14 @@ from cautio.predictive.linear import minimise
 from cautio.predictive.model import Matrix, Model
 from cautio.predictive.policies import certain
 
-_SAME, _MOST_PAIRS, _MOST_ENTRIES = 1e-12, 40_000, 20_000_000
+_SAME, _MOST_PAIRS, _MOST_ENTRIES = 1e-12, 40_000, 3_000_000
 
 
 def coarsest_blocks(model: Model, deadline: Deadline) -> Ints:
     """Each state's block. Within one, rewards and the chances of reaching each block are equal."""
-    rng, scale = np.random.default_rng(0), float(np.abs(model.rewards).max()) or 1.0
-    blocks = _split(np.zeros(len(model.states), np.int64), model.rewards / scale)
+    rng, blocks = np.random.default_rng(0), np.zeros(len(model.states), np.int64)
+    # On this scale each reward is compared at its own size, however large another is.
+    blocks = _split(blocks, np.arcsinh(model.rewards / max(2 * model.reward_error / _SAME, 1e-200)))
     while True:
         require_time(deadline)
         # Two distributions over blocks differ just if their means of random marks do.
@@ -86,7 +87,8 @@ def softest(
         or source.moves.nnz * other + target.moves.nnz * size > _MOST_ENTRIES
     ):
         raise TooLargeError(
-            f"The two models may have at most {_MOST_PAIRS} pairs of states. Minimise them first.",
+            f"The two models may have at most {_MOST_PAIRS} pairs of states, and fewer if they are "
+            "dense. Minimise them first.",
             field="target",
             limit=_MOST_PAIRS,
         )

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cautio.compiled import Deadline, Floats, seconds_left
+from cautio.compiled import Deadline, Floats, seconds_left, with_grace
+from cautio.predictive.closure import require_time
 from cautio.predictive.learning.spectral import Hankel
 from cautio.predictive.operators import Operators, Tracks, follow, likelihood_gradient
 from cautio.predictive.psr import require_room
@@ -104,6 +105,7 @@ def _improved(
 ) -> tuple[Floats, float]:
     before, ones = -np.inf, np.ones(len(tracks.actions))
     for _ in range(rounds):
+        require_time(with_grace(deadline))
         counts = counts + 1e-6 / counts[0, :, 0].size
         policy = Operators.controller(counts / counts.sum(axis=(1, 3), keepdims=True))
         followed = follow(policy, tracks)

@@ -114,9 +114,9 @@ class Apprentice:
     def __post_init__(self) -> None:
         shown, shape = self.demonstrations, self.model.rewards.shape
         cells = shown.actions * shape[1] + shown.states
-        self._counts = np.bincount(cells, self.discount**shown.steps, math.prod(shape)).reshape(
-            shape
-        ) / (len(shown.starts) - 1)
+        counts = np.bincount(cells, self.discount**shown.steps, math.prod(shape)).reshape(shape)
+        # Short demonstrations would otherwise seem to avoid every feature.
+        self._counts = counts / counts.sum() / (1 - self.discount)
         is_shown = np.bincount(cells, minlength=math.prod(shape)).reshape(shape) > 0
         self._contradicts = is_shown.any(axis=0) & ~is_shown
 
@@ -135,10 +135,14 @@ class Apprentice:
         )
 
     def by_margin(self, is_bootstrapped: bool, margin: Margin) -> Inferred:
-        """The bootstrapped objective is not convex, so it starts from Monte Carlo's weights."""
-        weights, objective = self._descend(np.zeros(len(self.features)), None, margin)
+        """The bootstrapped objective is not convex, so it also starts where Monte Carlo ends."""
+        weights, objective = self._descend(zeros := np.zeros(len(self.features)), None, margin)
         if is_bootstrapped:
-            weights, objective = self._descend(weights, self.responder(True, _ROUGH), margin)
+            ends = (
+                self._descend(start, self.responder(True, _ROUGH), margin)
+                for start in (weights, zeros)
+            )
+            weights, objective = min(ends, key=lambda end: end[1])
         final = self.responder(False, _FINE)
         final.occupancy(self.rewards(weights))
         return Inferred(

@@ -91,9 +91,8 @@ class Hankel:
                 : _MOST_TESTS - len(columns)
             ]
             columns = columns + latest
-        self._values, self._weights = (
-            np.array([column[part] for column in columns]).T for part in (1, 2)
-        )
+        self._values: Floats = np.array([column[1] for column in columns]).T
+        self._weights: Floats = np.array([column[2] for column in columns]).T
 
     def _extended(
         self, column: tuple[Ints, Floats, Floats], letter: int

@@ -99,7 +99,7 @@ def lower_limits(
     deadline: Deadline,
 ) -> float:
     """Back up all rows in place, until no limit falls by `enough` or the work is `most`."""
-    actions, work = limits.shape[1], 0.0
+    actions, work, checked = limits.shape[1], 0.0, 0.0
     sums = np.empty(actions)
     while True:
         fall = 0.0
@@ -118,6 +118,11 @@ def lower_limits(
                     min(value, old),
                     max(fall, old - value),
                 )
+            # Every limit holds at every moment, so a sweep can stop anywhere.
+            if work > checked + 1e7:
+                checked = work
+                if expired(deadline):
+                    return work
         if fall <= enough or work >= most or expired(deadline):
             return work
 

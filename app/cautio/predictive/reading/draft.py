@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.compiled import Floats
+from cautio.compiled import ROUNDOFF, Floats
 from cautio.errors import TooLargeError, UnreadableModelError
 from cautio.predictive.model import Dynamics, Kind, Matrix, Model, Rows
 from cautio.predictive.names import LONGEST_NAME, Names
@@ -162,9 +162,8 @@ class Draft:
         model = Model(
             kind, self.states, *names, self.discount, self.is_cost, self.first_belief, dynamics
         )
-        rewards += (-1 if self.is_cost else 1) * self._expected_rewards(model).reshape(
-            rewards.shape
-        )
+        expected, model.reward_error = self._expected_rewards(model)
+        rewards += (-1 if self.is_cost else 1) * expected.reshape(rewards.shape)
         return model
 
     def _kind(self) -> Kind:
@@ -187,12 +186,12 @@ class Draft:
         starts = rows.searchsorted(np.arange(count * size + 1))
         return Matrix((values / sums[rows], columns, starts), (count * size, width))
 
-    def _expected_rewards(self, model: Model) -> Floats:
-        """It looks only as far ahead, to the next state or the observation, as some entry does."""
+    def _expected_rewards(self, model: Model) -> tuple[Floats, float]:
+        """With their rounding error. It looks only as far ahead as some entry does."""
         table, moves = self.tables["R"], model.moves.tocoo()
         _, size, _, width = table.shape
         if table.depth <= 2:
-            return table.at(np.arange(moves.shape[0]) * size * width)[0]
+            return table.at(np.arange(moves.shape[0]) * size * width)[0], 0.0
         rows, chances = moves.row.astype(np.int64), moves.data
         cells = (rows * size + moves.col) * width
         if table.depth == 4 and width > 1:
@@ -203,4 +202,6 @@ class Draft:
                 chances[seen.row] * seen.data,
                 cells[seen.row] + seen.col,
             )
-        return np.asarray(np.bincount(rows, chances * table.at(cells)[0], moves.shape[0]), float)
+        parts = chances * table.at(cells)[0]
+        errors = 4 * ROUNDOFF * (np.bincount(rows) + 4) * np.bincount(rows, np.abs(parts))
+        return np.asarray(np.bincount(rows, parts), float), float(errors.max())

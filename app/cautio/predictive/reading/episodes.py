@@ -37,13 +37,14 @@ _NAMES = {
         "nextobservation nextobservations nextobs observationnext obsnext newobs",
     ),
     "state": ("state states", "s"),
+    "next_state": ("nextstate nextstates statenext newstate", "snext nexts"),
     "reward": ROLE_NAMES["reward"],
     "probability": (
         "probability probabilities prob probs propensity actionprobability actionprob actionprobs "
         "behaviourprobability behaviorprobability behaviourprob behaviorprob",
         "p",
     ),
-    "step": (ROLE_NAMES["step"][0], "t"),
+    "step": (ROLE_NAMES["step"][0], "t turn"),
 }
 _ENDS, _NOTHING = ("terminal", "timeout", "episode_end"), "\0"
 
@@ -188,12 +189,14 @@ class _Table:
         rows = groups.argsort(kind="stable")
         if self.ids and len(steps := self.of("step", np.arange(self.count))):
             by_step = np.lexsort([steps, groups])
-            # An id that is used again has the same steps twice, and then the file's order stands.
-            rows = (
-                by_step
-                if (np.diff(groups[by_step]) | (np.diff(steps[by_step]) > 0)).all()
-                else rows
-            )
+            repeats = by_step[1:][(np.diff(groups[by_step]) == 0) & (np.diff(steps[by_step]) == 0)]
+            # An id that is used again starts from the first step again. Then the file's order
+            # stands.
+            falls = (np.diff(groups[rows]) == 0) & (np.diff(steps[rows]) <= 0)
+            if not len(repeats):
+                rows = by_step
+            elif not ((steps[rows[1:]] == steps.min()) & (np.diff(steps[rows]) < 0))[falls].all():
+                self.require(self.roles["step"], repeats, "repeats a step of its episode")
         begins = np.diff(groups[rows], prepend=-1) != 0
         for name in self.begins:
             begins |= self.columns[name][rows]
@@ -207,6 +210,18 @@ class _Table:
                 rows[1:][skips],
                 "skips a step, so the history before it is not known",
             )
+        for role in ("observation", "state"):
+            own, following = self.of(role, rows)[1:], self.of(f"next_{role}", rows)[:-1]
+            if len(own) and len(following):
+                breaks = (own != following) & (own != BLANK) & (following != BLANK)
+                is_marked = self.ids or self.ends or self.begins
+                # In a bare table of transitions, a break is all that shows where an episode ends.
+                begins[1:] |= breaks & (not is_marked)
+                self.require(
+                    self.roles[role],
+                    rows[1:][breaks & ~begins[1:]],
+                    f"is not the next {role} of the row before",
+                )
         return rows, begins
 
 
@@ -239,6 +254,7 @@ def read_episodes(
             may_lack = np.roll(begins, -1) & (role == "observation" and not observes_first)
             column = table.roles.get(role) or table.roles["next_observation"]
             table.require(column, rows[(codes == BLANK) & ~may_lack], "is empty")
+            table.require(column, rows[: int(codes.max() == BLANK)], "is empty, as all rows are")
             names[role], coded[role] = table.labels[role].in_order(codes)
     starts, values = (
         np.append(np.flatnonzero(begins), len(rows)),

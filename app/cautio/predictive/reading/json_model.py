@@ -58,7 +58,10 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _require_known(given: dict[str, Any], fields: list[str], place: str) -> None:
     for name in given.keys() - fields:
-        raise fault(f"Unknown field. There are {listed(fields)}.", f"{place}{name[:64]}")
+        raise fault(
+            f"Unknown field. There are {listed(fields)}.",
+            place + name[:64].encode(errors="replace").decode(),
+        )
 
 
 def _declared(given: dict[str, Any], draft: Draft) -> Draft:
@@ -105,16 +108,17 @@ def _count_or_names(value: Any, place: str) -> int | list[str]:
 
 
 def _numbers(value: Any, shapes: list[tuple[int, ...]], place: str) -> Floats:
-    try:
-        array = np.array(value)
-    except ValueError:
-        array = np.array(None)
-    if array.dtype.kind not in "iuf" or array.shape not in shapes:
+    # An array of any other type would give every cell the room of the longest text.
+    array = np.array(value, object)
+    if array.shape not in shapes or not set(map(type, array.flat)) <= {int, float}:
         wanted = " or ".join(" × ".join(map(str, shape)) or "1" for shape in shapes)
         raise fault(
             f"It must be {wanted} numbers." if shapes != [()] else "It must be a number.", place
         )
-    return array.astype(np.float64)
+    try:
+        return array.astype(np.float64)
+    except OverflowError:
+        raise fault("A number is too large.", place) from None
 
 
 def _code(names: Names, name: Any, what: str, place: str) -> int:

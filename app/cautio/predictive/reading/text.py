@@ -25,6 +25,10 @@ _KEYWORD = re.compile(
     r"(?<![^\s])(agents|discount|values|states|actions|observations"
     r"|start(?:[ \t]+(?:in|ex)clude)?|[TOR])[ \t]*:"
 )
+# What would otherwise be taken for more names.
+_SLIP = re.compile(
+    r"\n[ \t]*(?:agents|discount|values|states|actions|observations|start)(?!\S)|(?<!\S)//"
+)
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _NOT_NUMERIC = re.compile(r"[^-+.0-9eE\s]")
 _INDEX = re.compile(r"[0-9]{1,18}")
@@ -83,6 +87,12 @@ class _Reader:
             raise fault(
                 f"{quoted(stray)} does not begin a statement such as states: or T:.",
                 statement.line_of(stray.rstrip(":")),
+            )
+        if name != "start" and (slip := _SLIP.search(body.lstrip())):
+            raise fault(
+                f"{quoted(slip[0].strip())} is no name here. A statement needs a colon, and a "
+                "comment begins with #.",
+                statement.line + body.count("\n", 0, len(body) - len(body.lstrip()) + slip.end()),
             )
         if name in self._seen or (self._has_entries and name not in ("discount", "values")):
             raise fault(f"{name}: comes twice, or after the entries have begun.", line)

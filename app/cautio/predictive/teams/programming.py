@@ -138,7 +138,11 @@ def _extended(model: Model, discount: float, table: _Table, sizes: list[tuple[in
         trees.append(
             [Tree(a, [subtrees[i] for i in choice]) for a in range(actions) for choice in choices]
         )
-        members.append(np.kron(np.eye(actions), old[choices, :].reshape(len(choices), -1)))
+        members.append(
+            np.kron(np.eye(actions), old[choices, :].reshape(len(choices), -1)).astype(
+                float, copy=False
+            )
+        )
     # Action, observation, state, old sequences, and which of the two numbers.
     moved = (model.operators @ table.worth.reshape(-1, size).T).reshape(
         len(model.actions), -1, size, table.worth.size // (2 * size), 2
@@ -151,7 +155,7 @@ def _extended(model: Model, discount: float, table: _Table, sizes: list[tuple[in
     worth = spread.transpose(*order, -1, 2 * agents).reshape(
         *(own.shape[1] for own in members), 2, size
     )
-    return _Table(trees, [*map(np.asarray, members)], worth)
+    return _Table(trees, members, worth)
 
 
 def _best_roots(

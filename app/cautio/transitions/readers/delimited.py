@@ -52,7 +52,11 @@ def _layout(head: str, options: Options) -> _Layout:
             )
             if len(filled) < 2:
                 continue
-            named = sum(any(options.names(r, n) for n in filled) for r in ("action", "reward"))
+            # A cell such as `u` or `r` may be a heading, but also an action.
+            named = sum(
+                max(options.names(r, n) * min(len(n), 3) for n in filled)
+                for r in ("action", "reward")
+            )
             is_numbered = len(filled) > 2 and filled == [str(i) for i in range(len(filled))]
             if below and all(
                 other[:1] == [str(i)] and len(other) > len(row) and other[-1]
