@@ -85,9 +85,12 @@ def _rs_maa(path, horizon):
         with contextlib.redirect_stdout(io.StringIO()):
             return peer.DecPOMDP(*problem, *options).multi_agent_astar(horizon)[0]
 
-    is_easy_by_mdp = (
-        path.stem != "dectiger" and (path.stem, horizon) != ("recycling", 20) and horizon < 25
-    )
+    is_hard = (path.stem, horizon) in {
+        ("recycling", 20),
+        ("GridSmall", 4),
+        ("broadcastChannel", 25),
+    }
+    is_easy_by_mdp = path.stem != "dectiger" and not is_hard
     return min(
         (timed(solve, heuristic) for heuristic in [None, *["MDP"] * is_easy_by_mdp]),
         key=lambda found: found[1],

@@ -111,14 +111,14 @@ def gradients(cautio):
         episodes = cautio.upload_episodes(logged, model=models[name])
         policies = (
             episodes.policy_gradient(representation=form, discount=0.95, seed=seed)["policy"]
-            | {"horizon": None}
             for form in forms
         )
-        return [models[name].evaluate(policy)["lower_bound"] / best[name] for policy in policies]
+        short = models[name].plan(horizon=10, time_limit=2)["lower_bound"]
+        return [models[name].evaluate(policy)["lower_bound"] / short for policy in policies]
 
     panels = {
         "Share of the optimum, exact gradients": by_method(forms, files, in_model),
-        "The same from 2,000 random episodes": by_method(forms, files, from_episodes),
+        "The same at ten steps, from episodes": by_method(forms, files, from_episodes),
     }
     compare(FOLDER / "slides-gradient.svg", panels, "Model", [*files], is_curve=False)
 

@@ -8,7 +8,7 @@ import pytest
 from cautio.errors import InvalidInputError, NotFoundError
 from tests.helpers import ask, refusal, stored_episodes, stored_model
 from tests.predictive import programs
-from tests.predictive.domains import Domain, choices_of, counted, driving, grid, racetrack
+from tests.predictive.domains import Domain, choices_of, counted, driving, grid, lap_of, racetrack
 from tests.predictive.models import TIGER, random_model
 
 
@@ -107,9 +107,9 @@ def test_unrelated_models_without_rewards_are_not_matched_through_a_sink():
     assert ask(path, request, anchors=[{"state": 0, "target_state": 0}])["error"] > 0.01
 
 
-def test_transfer_finishes_laps_from_one_demonstration():
+def test_transfer_keeps_the_demonstrations_and_finishes_laps():
     track = racetrack()
-    shown = track.demonstrations(1, 30, 0)
+    shown = track.demonstrations(25, 25, 0)
     found = ask(
         f"{stored_model(track.fields())}/transfer",
         demonstrations=id_of(stored_episodes(shown)),
@@ -119,6 +119,7 @@ def test_transfer_finishes_laps_from_one_demonstration():
     actions = choices_of(found["policy"])
     assert (actions[shown["state"]] == shown["action"]).all()
     assert found["value"] == pytest.approx(track.value(actions))
+    assert lap_of(track, actions)[0] < 2 * lap_of(track, track.expert)[0]
     assert found["demonstrated"] + found["matched"] + found["unmatched"] == track.size
 
 

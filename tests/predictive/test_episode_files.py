@@ -75,6 +75,8 @@ def test_every_form_gives_the_same_episodes(content):
         ("episode,state,action,next_state\n0,a,go,b\n0,c,go,a\n", "row 1 .* not the next state"),
         (CSV.replace("7,2,", "7,3,"), "row 2 .* skips a step"),
         (CSV.replace("-100.5", "lost"), "row 4 .* not a number"),
+        (CSV.replace("-1.0", "(1.0)"), "row 0 .* in brackets"),
+        (CSV.replace("8,1,open", "8,1,Open"), "row 4 .* Spell them"),
         (CSV.replace("action", "move"), "is the action"),
         ("obs,action\nred,stop\ngreen,go\n", "observes_first"),
         ("action,observation\n", "no rows"),

@@ -52,19 +52,19 @@ def _back(
         values.shape[1],
     )
     for row in range(len(worth)):
-        for node in range(nodes):
-            total = 0.0
-            for at in range(starts[row], starts[row + 1]):
-                total += chances[at] * later[columns[at], node]
-            worth[row, node] = chain.rewards[row // size, row % size] + discount * total
+        worth[row].fill(chain.rewards[row // size, row % size])
+        for at in range(starts[row], starts[row + 1]):
+            chance, place = discount * chances[at], columns[at]
+            for node in range(nodes):
+                worth[row, node] += chance * later[place, node]
     for place, seen in enumerate(chain.observations):
+        state = chain.states[place]
         for node in range(nodes):
             total = 0.0
             for action in range(actions):
                 for other in range(nodes):
                     total += (
-                        matrices[seen, action, node, other]
-                        * worth[action * size + chain.states[place], other]
+                        matrices[seen, action, node, other] * worth[action * size + state, other]
                     )
             values[place, node] = total
 
@@ -82,15 +82,16 @@ def _forth(
     flows.fill(0.0)
     for place, seen in enumerate(chain.observations):
         for action in range(actions):
+            row = action * size + chain.states[place]
             for node in range(nodes):
+                share = visits[place, node]
                 for other in range(nodes):
-                    flows[action * size + chain.states[place], other] += (
-                        visits[place, node] * matrices[seen, action, node, other]
-                    )
+                    flows[row, other] += share * matrices[seen, action, node, other]
     for row in range(len(flows)):
         for at in range(starts[row], starts[row + 1]):
+            chance, place = discount * chances[at], columns[at]
             for node in range(nodes):
-                onward[columns[at], node] += discount * chances[at] * flows[row, node]
+                onward[place, node] += chance * flows[row, node]
 
 
 @kernel

@@ -11,7 +11,7 @@ from cautio.predictive.closure import require_time
 from cautio.predictive.model import Matrix
 
 # Smaller programs end at once, and are spared the calls back to Python.
-_WORTH_WATCHING = 20_000
+_WORTH_WATCHING = 6000
 
 
 class Optimum(NamedTuple):

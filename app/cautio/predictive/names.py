@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import product
+from unicodedata import normalize
 
 from cautio.errors import InvalidInputError
 from cautio.transitions.readers.source import listed, quoted
@@ -38,5 +39,9 @@ class Names(tuple[str, ...]):
 
 
 def spelt(name: object) -> str:
-    """A whole number names the same thing however it is written."""
-    return str(int(name)) if isinstance(name, float) and name.is_integer() else str(name)
+    """A whole number, or an accent, names the same thing however it is written."""
+    return (
+        str(int(name))
+        if isinstance(name, float) and name.is_integer()
+        else normalize("NFC", str(name))
+    )

@@ -36,7 +36,7 @@ class InModel:
         objective: Objective,
         nodes: int,
         deadline: Deadline,
-        accuracy: float = 1e-3,
+        accuracy: float = 2e-2,
     ) -> None:
         self._chain, self._objective, self._deadline = (
             chain_of(model, model.kind == "mdp", nodes),

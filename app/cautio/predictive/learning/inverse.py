@@ -11,13 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.compiled import Deadline, Floats, Ints, expired, seconds_left
+from cautio.cores import map_on_cores
 from cautio.jit import kernel
 from cautio.predictive.learning.episodes import Episodes
 from cautio.predictive.linear import minimise
 from cautio.predictive.model import Matrix, Model, Rows
 from cautio.predictive.planning.mdp import iterate
 
-_ROUGH, _FINE = 1e-3, 1e-8
+_ROUGH, _FINE = 2e-2, 1e-7
 
 
 @kernel
@@ -34,8 +35,8 @@ def _visits(
         visits, moved = start.copy(), 0.0
         for state, action in enumerate(actions):
             row = action * len(start) + state
-            for at in range(moves.starts[row], moves.starts[row + 1]):
-                visits[moves.columns[at]] += discount * guess[state] * moves.values[at]
+            for at in range(np.uint64(moves.starts[row]), np.uint64(moves.starts[row + 1])):
+                visits[np.uint64(moves.columns[at])] += discount * guess[state] * moves.values[at]
         for state in range(len(start)):
             moved += abs(visits[state] - guess[state])
         if moved <= change or expired(deadline):
@@ -136,13 +137,17 @@ class Apprentice:
 
     def by_margin(self, is_bootstrapped: bool, margin: Margin) -> Inferred:
         """The bootstrapped objective is not convex, so it also starts where Monte Carlo ends."""
-        weights, objective = self._descend(zeros := np.zeros(len(self.features)), None, margin)
-        if is_bootstrapped:
-            ends = (
-                self._descend(start, self.responder(True, _ROUGH), margin)
-                for start in (weights, zeros)
-            )
-            weights, objective = min(ends, key=lambda end: end[1])
+
+        def descend(stages: list[bool]) -> tuple[Floats, float]:
+            end: tuple[Floats, float] = np.zeros(len(self.features)), math.inf
+            for agrees in stages:
+                end = self._descend(
+                    end[0], self.responder(True, _ROUGH) if agrees else None, margin
+                )
+            return end
+
+        routes = [[True], [False, True]] if is_bootstrapped else [[False]]
+        weights, objective = min(map_on_cores(descend, routes), key=lambda end: end[1])
         final = self.responder(False, _FINE)
         final.occupancy(self.rewards(weights))
         return Inferred(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.compiled import Deadline, Floats, Ints, expired
-from cautio.jit import kernel
+from cautio.jit import inline, kernel
 from cautio.predictive.closure import require_time
 from cautio.predictive.graphs import conclude
 from cautio.predictive.model import Model, Rows
@@ -21,28 +21,40 @@ class Solved(NamedTuple):
     width: float
 
 
+@inline
+def _expected(moves: Rows, row: int, values: Floats) -> float:
+    total = 0.0
+    # Unsigned positions spare the test for counting from the end.
+    for at in range(np.uint64(moves.starts[row]), np.uint64(moves.starts[row + 1])):
+        total += moves.values[at] * values[np.uint64(moves.columns[at])]
+    return total
+
+
 @kernel
 def iterate(
     moves: Rows, rewards: Floats, discount: float, guess: Floats, width: float, deadline: Deadline
 ) -> Solved:
-    """Value iteration. A reward of −inf forbids an action."""
+    """Modified policy iteration. A reward of −inf forbids an action."""
     size = len(guess)
     later, values, actions = guess.copy(), np.empty(size), np.zeros(size, np.int64)
     while True:
         for state in range(size):
             values[state] = -np.inf
             for action in range(len(rewards)):
-                row, total = action * size + state, 0.0
-                for at in range(moves.starts[row], moves.starts[row + 1]):
-                    total += moves.values[at] * later[moves.columns[at]]
-                if rewards[action, state] + discount * total > values[state]:
-                    values[state], actions[state] = (
-                        rewards[action, state] + discount * total,
-                        action,
-                    )
+                worth = rewards[action, state] + discount * _expected(
+                    moves, action * size + state, later
+                )
+                if worth > values[state]:
+                    values[state], actions[state] = worth, action
         left = conclude(values, later, discount, width, expired(deadline))
         if left >= 0.0:
             return Solved(actions, values, left)
+        for _ in range(2 * len(rewards) - 2):
+            later, values = values, later
+            for state, action in enumerate(actions):
+                values[state] = rewards[action, state] + discount * _expected(
+                    moves, action * size + state, later
+                )
         later, values = values, later
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -57,7 +58,7 @@ class EpisodesRead(NamedTuple):
 
 class _Labels:
     def __init__(self, most: int) -> None:
-        self.codes, self._most = dict[str, int](), most
+        self.codes, self._spellings, self._most = dict[str, int](), dict[str, str](), most
 
     def encode(self, cells: Cells) -> Ints:
         if isinstance(cells, np.ndarray) and cells.dtype.kind == "U" and cells.size == len(cells):
@@ -76,6 +77,12 @@ class _Labels:
                 fault = (
                     f"is {quoted(name)}, but a name is at most {LONGEST_NAME} printable characters"
                 )
+            elif (
+                len(name) > 2 and (other := self._spellings.setdefault(_plain(name), name)) != name
+            ):
+                fault = (
+                    f"is {quoted(name)}, and others are {quoted(other)}. Spell them alike or apart"
+                )
             elif len(self.codes) == self._most and name not in self.codes:
                 fault = f"takes it past {self._most} distinct names. Discretise it"
             else:
@@ -87,6 +94,10 @@ class _Labels:
     def in_order(self, codes: Ints) -> tuple[Names, Ints]:
         names = Names(sorted(self.codes, key=lambda name: (name.isdecimal() * len(name), name)))
         return names, np.array([*(names.codes[name] for name in self.codes), BLANK])[codes]
+
+
+def _plain(name: str) -> str:
+    return normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _number(cells: Cells, decimal_comma: bool, is_chance: bool) -> Floats:

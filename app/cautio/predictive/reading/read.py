@@ -2,6 +2,7 @@
 
 import io
 import re
+from unicodedata import normalize
 
 from cautio.predictive.model import Model
 from cautio.predictive.reading.draft import ModelLimits, fault
@@ -21,4 +22,4 @@ def read_model(content: bytes, limits: ModelLimits) -> Model:
         raise fault("The file's text is not UTF-8. Save it as UTF-8.") from None
     if not text.strip():
         raise fault("The file is empty.")
-    return read_json(text, limits) if is_json else read_text(text, limits)
+    return read_json(text, limits) if is_json else read_text(normalize("NFC", text), limits)

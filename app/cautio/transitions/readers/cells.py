@@ -32,6 +32,8 @@ def numbers(cells: Cells, decimal_comma: bool) -> NDArray[Any]:
     if is_text(cells):
         cells = pc.utf8_trim_whitespace(cells)
         if (cells[0].as_py() or "").startswith(("[", "(")):
+            for row in pc.indices_nonzero(pc.match_substring_regex(cells, r"^\([\d.]+\)$"))[:1]:
+                raise CellError(row.as_py(), "is in brackets. Write a negative number with a minus")
             # NumPy prints each number of a list as np.float64(0.1).
             inside = pc.replace_substring_regex(cells, r"np\.\w+\(([^)]*)\)", r"\1")
             inside = pc.utf8_trim(inside, "[]() \n")
