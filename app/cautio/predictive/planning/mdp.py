@@ -51,9 +51,9 @@ def iterate(
             return Solved(actions, values, left)
         for _ in range(2 * len(rewards) - 2):
             later, values = values, later
-            for state, action in enumerate(actions):
-                values[state] = rewards[action, state] + discount * _expected(
-                    moves, action * size + state, later
+            for state, chosen in enumerate(actions):
+                values[state] = rewards[chosen, state] + discount * _expected(
+                    moves, int(chosen) * size + state, later
                 )
         later, values = values, later
 
