@@ -90,6 +90,12 @@ def _columns(count):
     return _upload(lambda file: file.write(text.encode()))
 
 
+def _model(states=1, actions=1, observations=1, transitions="identity"):
+    text = f"states: {states}\nactions: {actions}\nobservations: {observations}\n"
+    text += f"T: * {transitions}\nO: * uniform"
+    return lambda server: server.post("/v1/models", files={"file": text})
+
+
 # By setting: the request of a size, and how far apart its sizes can be.
 LIMITS = {
     "max_body_bytes": (_body, 1),
@@ -110,6 +116,10 @@ LIMITS = {
     "max_batch": (lambda n: _batch(n, 1), 1),
     "max_batch_ranking": (lambda n: _batch(n // 8, 8), 8),
     "max_columns": (_columns, 1),
+    "max_model_states": (_model, 1),
+    "max_model_actions": (lambda n: _model(actions=n), 1),
+    "max_model_observations": (lambda n: _model(observations=n), 1),
+    "max_model_entries": (lambda n: _model(50, n // 2500, transitions="uniform"), 2500),
     "max_rows": (lambda n: _arrays(n, 2), 1),
     "max_upload_bytes": (_file, 1),
     "max_unpacked_bytes": (lambda n: _arrays(n // (8 * 201), 100, np.savez_compressed), 8 * 201),

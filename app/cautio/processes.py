@@ -54,7 +54,7 @@ def new_key() -> str | None:
 
 
 def _load_solvers() -> None:
-    _log.info("Loading the solvers. The first start compiles them, in a minute or two.")
+    _log.info("Loading the solvers. The first start compiles them, in two or three minutes.")
     warm_up()
 
 

@@ -60,4 +60,4 @@ def test_no_question_compiles_anything_after_the_warm_up():
     ask("bounds/lagrangian", example_request("bounds"), solver="scs", upper=True, time_limit=5)
     ask("best-sequence", example_request("best-sequence"), horizon=9, upper=True, time_limit=1)
     assert sum(before) > 10
-    assert [len(kernel.signatures) for kernel in kernels] == before
+    assert not [k for k, count in zip(kernels, before, strict=True) if len(k.signatures) > count]

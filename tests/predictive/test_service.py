@@ -1,12 +1,15 @@
 """Models on a running server: storage, owners, jobs and the command line."""
 
 import json
+import shutil
 
 import pytest
 
 from cautio.client import Client, ServiceError
 from cautio.questions.examples import EXAMPLE_MODEL
 from cautio.questions.learning_kinds import LEARNING_KINDS
+from cautio.settings import Settings
+from cautio.store.store import Store
 from tests.commands.test_commands import run
 from tests.helpers import ROOT
 from tests.predictive.examples import example_question
@@ -118,3 +121,20 @@ def test_episodes_are_listed_checked_against_a_model_and_deleted(server):
         ]
         episodes.delete()
         assert episodes.id not in [own["id"] for own in cautio.episode_tables()]
+
+
+def test_models_and_episodes_that_were_stored_in_format_1_open_whole(tmp_path):
+    shutil.copytree(ROOT / "tests/data/models_1", tmp_path / "data")
+    store = Store.open(Settings(data_dir=tmp_path / "data", database_url=None))
+    model, episodes = (
+        shelf.get(shelf.page(None, 1)[0][0]["id"]) for shelf in (store.models, store.episodes)
+    )
+    store.close()
+    assert (model.states, model.discount) == (("left", "right"), 0.95)
+    assert model.rewards.tolist() == [[-1, -1], [-100, 10], [10, -100]]
+    assert model.after(model.start, 0, 0).tolist() == pytest.approx([0.425, 0.075])
+    assert episodes.names["action"] == ("listen", "open")
+    assert (episodes.starts.tolist(), episodes.chances.tolist()) == (
+        [0, 3, 5],
+        [0.5, 0.5, 0.25, 0.5, 0.25],
+    )

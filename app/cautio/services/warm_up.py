@@ -14,6 +14,7 @@ from cautio.predictive.learning.inverse import Margin
 from cautio.predictive.objective import Objective
 from cautio.predictive.reading.draft import ModelLimits
 from cautio.predictive.reading.read import read_model
+from cautio.predictive.teams.occupancy import joint_actions
 from cautio.services.acting import simulation
 from cautio.services.apprenticeship import Inverting, inverse
 from cautio.services.bounds import bound_sequence
@@ -77,6 +78,8 @@ def _ask_of_models() -> None:
     team = planning("agents: 2\nactions:\n2\n2\nobservations:\n2\n2", "O: * : uniform", 3)
     team.as_team("search", True, None)
     team.as_team("dynamic-programming", True, None)
+    # A search this easy never has to try a rule.
+    joint_actions(np.ones(1, np.int64), np.ones(1, np.int64), np.zeros(1, np.int64))
 
     learned = ascend_in_model(
         hidden.model, hidden.objective, Schedule("controller", 2, 1, 1, 0.1, 0), deadline
