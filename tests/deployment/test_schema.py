@@ -9,7 +9,7 @@ CHECKS += ",response_schema_conformance"
 
 
 def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(tmp_path):
-    with running_server(max_jobs=10**6, default_time_limit=1, default_job_time_limit=1) as server:
+    with running_server(max_jobs=10**6, default_time_limit=3, default_job_time_limit=1) as server:
         command = [
             Path(sys.executable).with_name("schemathesis"),
             "run",

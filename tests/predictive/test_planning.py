@@ -296,3 +296,9 @@ def test_rewards_that_cancel_are_still_bracketed():
     model = stored_model("states: 3\nactions: 1\nT: 0 : *\n0.25 0.5 0.25\nR: 0 : *\n1e17 2 -1e17")
     found = ask(f"{model}/plan", horizon=1)
     assert found["lower_bound"] <= 1 <= found["upper_bound"]
+
+
+def test_a_simulation_out_of_time_reports_the_episodes_that_ended():
+    policy = ask(f"{(path := stored_model(TIGER))}/plan", horizon=20)["policy"]
+    found = ask(f"{path}/simulate", policy=policy, episodes=10**7, time_limit=0.5)
+    assert 2 <= found["episodes"] < 10**7

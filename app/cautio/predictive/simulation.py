@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from cautio.compiled import Deadline, Floats, Ints
+from cautio.errors import TimeLimitError
 from cautio.predictive.closure import require_time
 from cautio.predictive.model import Model, Rows
 from cautio.predictive.objective import Objective
@@ -30,6 +31,12 @@ class Estimate(NamedTuple):
     mean: float
     low: float
     high: float
+
+
+class Simulated(NamedTuple):
+    returns: Estimate  # its interval allows for the tail
+    rewards: Estimate  # undiscounted, for each step
+    episodes: int
 
 
 class _Sampler:
@@ -85,21 +92,27 @@ def simulate(
     confidence: float,
     seed: int,
     deadline: Deadline,
-) -> tuple[Estimate, Estimate]:
-    """The return, whose interval allows for the tail, and the undiscounted reward a step."""
-    rng, steps, sums = np.random.default_rng(seed), steps_for(objective), np.zeros((2, episodes))
-    at_once = max(_NUMBERS_AT_ONCE // (len(model.actions) + 200), 1)
-    for first in range(0, episodes, at_once):
-        returns, totals = sums[:, first : first + at_once]
-        for t, step in enumerate(run(model, policy, len(returns), steps, rng)):
-            require_time(deadline)
-            returns += objective.discount**t * step.rewards
-            totals += step.rewards
-    left = 0.0 if objective.horizon else objective.discount**steps
-    (mean, low, high), extremes = _estimate(sums[0], confidence), objective.extremes(model)
-    return Estimate(mean, low + left * extremes.low, high + left * extremes.high), _estimate(
-        sums[1] / steps, confidence
+) -> Simulated:
+    """If time runs out, the episodes that have ended stand."""
+    rng, steps, batches = np.random.default_rng(seed), steps_for(objective), list[Floats]()
+    at_once = max(_NUMBERS_AT_ONCE // (len(model.actions) + 200), 2)
+    try:
+        for first in range(0, episodes, at_once):
+            sums = np.zeros((2, min(at_once, episodes - first)))
+            for t, step in enumerate(run(model, policy, sums.shape[1], steps, rng)):
+                require_time(deadline)
+                sums += np.outer([objective.discount**t, 1 / steps], step.rewards)
+            batches.append(sums)
+    except TimeLimitError:
+        if not batches:
+            raise
+    left, extremes = (
+        0.0 if objective.horizon else objective.discount**steps,
+        objective.extremes(model),
     )
+    (mean, low, high), by_step = (_estimate(own, confidence) for own in np.hstack(batches))
+    returns = Estimate(mean, low + left * extremes.low, high + left * extremes.high)
+    return Simulated(returns, by_step, sum(own.shape[1] for own in batches))
 
 
 def _estimate(values: Floats, confidence: float) -> Estimate:

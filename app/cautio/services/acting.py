@@ -134,11 +134,13 @@ def simulation(
     seed: int,
     deadline: Deadline,
 ) -> SimulationAnswer:
-    returns, rewards = simulate(model, policy, objective, episodes, confidence, seed, deadline)
+    returns, rewards, ended = simulate(
+        model, policy, objective, episodes, confidence, seed, deadline
+    )
     return {
         **_interval(returns),
         "confidence": confidence,
-        "episodes": episodes,
+        "episodes": ended,
         "steps": steps_for(objective),
         "reward_per_step": _interval(rewards),
     }
