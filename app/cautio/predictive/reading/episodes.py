@@ -17,7 +17,7 @@ from cautio.predictive.names import LONGEST_NAME, Names, spelt
 from cautio.predictive.reading.draft import ModelLimits
 from cautio.transitions.readers.cells import flags, is_text, labels, numbers, require_finite
 from cautio.transitions.readers.names import ROLE_NAMES, compact, is_episode_id, plays
-from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.plan import Options, require_one, require_present, require_unique
 from cautio.transitions.readers.read import HDF5_MAGIC, opened
 from cautio.transitions.readers.source import (
     CellError,
@@ -114,19 +114,14 @@ def _number(cells: Cells, decimal_comma: bool, is_chance: bool) -> Floats:
 
 
 def _roles_of(names: list[str], given: Mapping[str, str]) -> dict[str, str]:
-    for name in (name for name in given.values() if name not in names):
-        raise unreadable(
-            f"columns names {quoted(name)}, but the file has {listed(names)}.", column=name[:64]
-        )
+    require_present(given.values(), names)
     roles, free = dict(given), [name for name in names if name not in given.values()]
     for role in (role for role in _NAMES if role not in given):
         groups = (
             [name for name in free if compact(name) in group.split()] for group in _NAMES[role]
         )
         found = next(filter(None, groups), [])
-        if len(found) > 1 or (role == "action" and not found):
-            problem = f"{listed(found)} could each be" if found else f"None of {listed(names)} is"
-            raise unreadable(f'{problem} the {role}. Name it in columns, as {{"{role}": "…"}}.')
+        require_one(role, found, names, is_needed=role == "action")
         if found:
             roles[role] = found[0]
     if not roles.keys() & {"observation", "next_observation", "state"}:
@@ -160,10 +155,7 @@ class _Table:
                 readers[name] = partial(
                     _number, decimal_comma=source.decimal_comma, is_chance=role == "probability"
                 )
-        for name in (name for name in readers if source.names.count(name) > 1):
-            raise unreadable(
-                f"Two columns are called {quoted(name)}. Rename one.", column=name[:64]
-            )
+        require_unique(readers, source.names)
         parts, count, lines, cuts = {name: [] for name in readers}, 0, [], []  # type: ignore[var-annotated]
         for batch in source.batches([*readers]):
             batch.first_row, count = count, count + len(batch)
@@ -296,8 +288,7 @@ def _observed(
     if observes_first is None and is_left and (own != BLANK).all():
         raise unreadable(
             "The observation stands before the action, so it may have been seen before it or "
-            "after. "
-            "Set observes_first to true or false.",
+            "after. Set observes_first to true or false.",
             column=table.roles["observation"][:64],
         )
     return own, bool(observes_first and len(own))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from cautio.transitions.readers.names import (
@@ -53,10 +53,7 @@ class Options:
 
 def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[str]]) -> Roles:
     """Every role's columns. `is_numeric` picks out the columns that hold numbers."""
-    for name in (name for columns in given.values() for name in columns if name not in names):
-        raise unreadable(
-            f"columns names {quoted(name)}, but the file has {listed(names)}.", column=name[:64]
-        )
+    require_present((name for columns in given.values() for name in columns), names)
     roles = {role: list(columns) for role, columns in given.items()}
     free = [name for name in names if not any(name in columns for columns in given.values())]
 
@@ -94,11 +91,7 @@ def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[
     counts = Counter(names)
     take("ignore", [name for name in roles["unplaced"] if counts[name] > 1])
     roles["unplaced"] = [name for name in roles["unplaced"] if counts[name] == 1]
-    for role, columns in roles.items():
-        for name in (name for name in columns if counts[name] > 1 and role != "ignore"):
-            raise unreadable(
-                f"Two columns are called {quoted(name)}. Rename one.", column=name[:64]
-            )
+    require_unique((n for role, own in roles.items() if role != "ignore" for n in own), names)
     return {role: columns for role, columns in roles.items() if columns}
 
 
@@ -111,10 +104,26 @@ def _require_one_each(roles: Roles, names: list[str]) -> None:
             "with a few distinct values."
         )
     for role in _SINGLE:
-        found = roles.get(role, [])
-        if len(found) > 1 or (not found and role != "step"):
-            problem = f"{listed(found)} could each be" if found else f"None of {listed(names)} is"
-            raise unreadable(f'{problem} the {role}. Name it in columns, as {{"{role}": "…"}}.')
+        require_one(role, roles.get(role, []), names, is_needed=role != "step")
+
+
+def require_present(given: Iterable[str], names: list[str]) -> None:
+    for name in (name for name in given if name not in names):
+        raise unreadable(
+            f"columns names {quoted(name)}, but the file has {listed(names)}.", column=name[:64]
+        )
+
+
+def require_unique(used: Iterable[str], names: list[str]) -> None:
+    counts = Counter(names)
+    for name in (name for name in used if counts[name] > 1):
+        raise unreadable(f"Two columns are called {quoted(name)}. Rename one.", column=name[:64])
+
+
+def require_one(role: str, found: list[str], names: list[str], is_needed: bool) -> None:
+    if len(found) > 1 or (not found and is_needed):
+        problem = f"{listed(found)} could each be" if found else f"None of {listed(names)} is"
+        raise unreadable(f'{problem} the {role}. Name it in columns, as {{"{role}": "…"}}.')
 
 
 def _state_columns(
