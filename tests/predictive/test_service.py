@@ -12,7 +12,7 @@ from cautio.settings import Settings
 from cautio.store.store import Store
 from tests.commands.test_commands import run
 from tests.helpers import ROOT
-from tests.predictive.examples import example_question
+from tests.predictive.examples import EPISODES, MDP, example_question
 from tests.predictive.models import TIGER, random_model
 from tests.processes import Deployment, eventually
 
@@ -138,3 +138,16 @@ def test_models_and_episodes_that_were_stored_in_format_1_open_whole(tmp_path):
         [0, 3, 5],
         [0.5, 0.5, 0.25, 0.5, 0.25],
     )
+
+
+def test_the_clients_methods_ask_the_learning_questions(server):
+    with Client(str(server.base_url)) as cautio:
+        mdp, shown = (
+            cautio.upload_model(MDP),
+            cautio.upload_episodes({"state": ["sound"], "action": ["run"]}),
+        )
+        logged = cautio.episodes(server.post("/v1/episodes", files={"file": EPISODES}).json()["id"])
+        assert mdp.minimise()["block_count"] == mdp.reward_features([[1, 0]])["dimension"] == 2
+        assert mdp.soft_homomorphism(mdp)["error"] < 1e-9
+        assert mdp.transfer(shown)["policy"]["choices"][0][0] == "run"
+        assert logged.policy_gradient()["logged_value"] == 1
