@@ -66,7 +66,7 @@ class ImpossibleHistoryError(InvalidInputError):
 
 class EpisodesEndError(InvalidInputError):
     name = "episodes-end"
-    title = "The data have terminal rows"
+    title = "Episodes may end"
 
 
 class LeavesRegionError(InvalidInputError):

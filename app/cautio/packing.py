@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from cautio.errors import StorageError
 
-FORMAT_VERSION = 1
+# Version 2 adds optional fields to the header of a log, and an array.
+FORMAT_VERSION = 2
 
 
 def digest_of(header: Any, arrays: Iterable[NDArray[Any]]) -> str:
@@ -30,6 +31,10 @@ def pack(file: BinaryIO, header: dict[str, Any], arrays: Iterable[NDArray[Any]])
 
 def unpack(file: BinaryIO, count: int) -> tuple[dict[str, Any], list[NDArray[Any]]]:
     header = json.loads(file.readline())
-    if header.pop("format_version") != FORMAT_VERSION:
+    if header.pop("format_version") > FORMAT_VERSION:
         raise StorageError("A later version of Cautio stored this. Upgrade to open it.")
-    return header, [npy.read_array(file, allow_pickle=False) for _ in range(count)]
+    return header, [next_array(file) for _ in range(count)]
+
+
+def next_array(file: BinaryIO) -> NDArray[Any]:
+    return npy.read_array(file, allow_pickle=False)

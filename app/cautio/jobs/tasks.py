@@ -173,7 +173,7 @@ class Work:
     def _keep_passes(self) -> None:
         """A data set keeps its own. Inline rows have only this job to remember them by."""
         if rows := self.request.inline:
-            records = {scope.name: sample.passes.record for scope, sample in rows.samples.items()}
+            records = {view.name: sample.passes.record for view, sample in rows.samples.items()}
             if any(records.values()):
                 self._keep(PASSES, orjson.dumps(records))
 

@@ -31,7 +31,7 @@ def with_scope(
         question["initial_radius"] = assumptions.initial_radius
     if region:
         question["region"] = open_box(region)
-        question["episodes_end"] = not sample.whole.has_successors
+        question["episodes_end"] = sample.whole.episodes_end
     if assumptions.reward_range:
         low, high = assumptions.reward_range
         question["reward_range"] = {"low": low, "high": high}

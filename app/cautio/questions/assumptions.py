@@ -11,6 +11,7 @@ from cautio.questions.fields import Action, Number, Request, Size, State
 from cautio.services.context import require_length
 from cautio.transitions import assumptions as core
 from cautio.transitions.sample import LARGEST_NUMBER, Sample
+from cautio.tubes.audit import reward_extremes
 
 Sizes = Annotated[list[Size], Field(min_length=1, fail_fast=True)]
 Sides = Annotated[list[Number | None], Field(min_length=1, fail_fast=True)]
@@ -77,6 +78,8 @@ class Assumed(Constants):
     """Holds everywhere. It covers the steps that are not proved to be inside the region."""
     initial_radius: Size = 0.0
     """The true initial state is within this distance of the given one."""
+    episodes_end: bool | None = None
+    """Whether the system can terminate. Needed where episodes end early and nothing says why."""
 
 
 def scope_of(request: Assumed, dimension: int) -> core.Scope:
@@ -122,19 +125,43 @@ def assumptions_of(request: Assumed, sample: Sample) -> core.Assumptions:
             field="known_reward",
             action=action,
         )
-    return core.Assumptions(rules, sample.scope, _range(request, sample), request.initial_radius)
+    return core.Assumptions(
+        rules, sample.scope, _range(request, sample, rules), request.initial_radius
+    )
 
 
-def _range(request: Assumed, sample: Sample) -> tuple[float, float] | None:
-    if request.reward_range is None:
+def _range(
+    request: Assumed, sample: Sample, rules: dict[core.Action, core.Rules]
+) -> tuple[float, float] | None:
+    if request.reward_range:
+        low, high = request.reward_range.low, request.reward_range.high
+    elif request.region and (fixed := _range_of_constant_reward(sample, rules)):
+        low, high = fixed
+    else:
         return None
-    low, high = request.reward_range.low, request.reward_range.high
     if low > high:
         raise InvalidInputError("reward_range.low is above its high.", field="reward_range.low")
-    if request.region and sample.whole.may_terminate and sample.whole.has_successors:
-        # No episode ended in this log, but outside the region one may.
+    whole = sample.whole
+    may_end = whole.may_terminate or whole.has_unexplained_ends
+    if request.region and may_end and not whole.episodes_end and request.episodes_end is None:
+        # No episode is known to have ended in this log, but outside the region one may.
         return min(low, 0.0), max(high, 0.0)
     return low, high
+
+
+def _range_of_constant_reward(
+    sample: Sample, rules: dict[core.Action, core.Rules]
+) -> tuple[float, float] | None:
+    """No other quadratic is bounded on both sides. The log must not show another reward."""
+    levels = []
+    for _, reward, _, known in rules.values():
+        if known is None or any(known.linear) or any(map(any, known.quadratic)) or reward.noise:
+            return None
+        levels.append(known.constant)
+    is_logged = any(entry.known and entry.known.logged for entry in rules.values())
+    (least, _), (most, _) = reward_extremes(sample.whole)
+    is_refuted = is_logged and (least < min(levels) or most > max(levels))
+    return None if is_refuted or sample.unbounded_actions else (min(levels), max(levels))
 
 
 def _rules(layers: dict[str, Constants], d: int, whose: str) -> core.Rules:

@@ -6,11 +6,12 @@ from cautio.compiled import Deadline, deadline_in, postponed
 from cautio.predictive.planning.planner import Report
 from cautio.questions.assumptions import assumptions_of, scope_of
 from cautio.questions.requests import DataRequest, Question, TimedRequest
-from cautio.services.context import Context, require_at_most
+from cautio.services.context import Context, require_at_most, require_no_terminal_rows
 from cautio.settings import Settings
 from cautio.store.store import Store
 from cautio.transitions.assumptions import Scope
 from cautio.transitions.sample import Sample
+from cautio.transitions.view import View
 
 # With fewer inline rows, an audit costs less than looking for a job that has made it.
 _WORTH_LOOKING_UP = 2000
@@ -35,18 +36,25 @@ class Call:
         require_at_most(limit or 0, self.settings, "max_time_limit", "time_limit", "seconds")
         return postponed(self.started, limit or self.settings.default_time_limit)
 
-    def sample(self, request: DataRequest, scope: Scope | None = None) -> Sample:
-        rows, scope = request.inline, scope or Scope()
+    def sample(
+        self, request: DataRequest, scope: Scope | None = None, episodes_end: bool | None = None
+    ) -> Sample:
+        rows, view = request.inline, View(scope or Scope(), bool(episodes_end))
         if rows is None:
-            return self.store.datasets.within(str(request.dataset), scope)
-        sample = rows.within(scope)
-        if len(rows.table) >= _WORTH_LOOKING_UP:
-            sample.passes.load = lambda: self.store.jobs.passes(rows.digest, scope.name)
+            sample = self.store.datasets.within(str(request.dataset), view)
+        else:
+            sample = rows.within(view)
+            if len(rows.log.table) >= _WORTH_LOOKING_UP:
+                sample.passes.load = lambda: self.store.jobs.passes(rows.digest, view.name)
+        if episodes_end is False:
+            require_no_terminal_rows(sample.whole)
         return sample
 
     def context(self, request: Question) -> Context:
-        deadline, sample = self.deadline(request), self.sample(request)
+        deadline, sample = self.deadline(request), self.sample(request, None, request.episodes_end)
         if any(scope := scope_of(request, sample.dimension)):
-            sample = self.sample(request, scope)
+            sample = self.sample(request, scope, request.episodes_end)
         assumptions = assumptions_of(request, sample)
-        return Context(sample, assumptions, request.discount, deadline, self.settings)
+        return Context(
+            sample, assumptions, request.discount, deadline, self.settings, request.episodes_end
+        )

@@ -1,29 +1,27 @@
 """Transitions that came in a request, as arrays."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cautio.compiled import Floats
 from cautio.errors import InvalidInputError
+from cautio.packing import digest_of
 from cautio.services.context import require_at_most
 from cautio.settings import Settings
-from cautio.transitions.assumptions import Action, Scope
+from cautio.transitions.assumptions import Action
+from cautio.transitions.log import ENDS_EPISODE, TERMINAL, Log
 from cautio.transitions.sample import Sample
+from cautio.transitions.view import View
 
 
 @dataclass
 class InlineRows:
-    table: Floats
-    actions: list[Action]
-    bits: int | None
-    terminal: NDArray[np.bool_]
-    samples: dict[Scope, Sample] = field(default_factory=dict)
+    log: Log
+    has_stated_precision: bool
+    samples: dict[View, Sample] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -38,29 +36,35 @@ class InlineRows:
             numbers += row["state"]
             numbers += row["next_state"]
             numbers.append(row["reward"])
-        actions = [row["action"] for row in rows]
-        require_at_most(
-            len(set(actions)), settings, "max_actions", "transitions", "distinct actions"
+        labels: dict[Action, int] = {}
+        codes = np.array([labels.setdefault(row["action"], len(labels)) for row in rows], np.int32)
+        require_at_most(len(labels), settings, "max_actions", "transitions", "distinct actions")
+        marks = [row.get("terminal") for row in rows]
+        log = Log(
+            np.array(numbers).reshape(len(rows), -1),
+            codes,
+            np.array(marks, bool) * np.uint8(TERMINAL | ENDS_EPISODE),
+            [*labels],
+            [f"x[{i}]" for i in range(d)],
+            [32 if precision == "float32" else 64] * (2 * d + 1),
+            marks_terminals=marks.count(None) < len(marks),
+            # Numbers in a request are as the user states them.
+            exact=[*range(2 * d + 1)],
         )
-        bits = int(precision.removeprefix("float")) if precision else None
-        terminal = np.array([row.get("terminal", False) for row in rows])
-        return cls(np.array(numbers).reshape(len(rows), -1), actions, bits, terminal)
+        return cls(log, precision is not None)
 
-    def within(self, scope: Scope) -> Sample:
-        if scope not in self.samples:
-            self.samples[scope] = (
-                self.within(Scope()).within(scope)
-                if any(scope)
-                else Sample.from_rows(self.table, self.actions, self.bits, self.terminal)
+    def within(self, view: View) -> Sample:
+        if view not in self.samples:
+            self.samples[view] = (
+                view.of(self.within(view.source))
+                if view.source != view
+                else self.log.sample(trusts_bits=self.has_stated_precision)
             )
-        return self.samples[scope]
+        return self.samples[view]
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(repr([self.actions, self.bits]).encode())
-        digest.update(self.table.data)
-        digest.update(self.terminal.data)
-        return digest.hexdigest()
+        return digest_of([self.log.digest(), self.has_stated_precision], [])
 
 
 def _ragged(position: int, row: Mapping[str, Any], d: int) -> InvalidInputError:

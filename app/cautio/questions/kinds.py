@@ -83,13 +83,17 @@ def _dispersion(request: requests.DispersionRequest, call: Call) -> Any:
 
 def _diagnostics(request: requests.DiagnosticsRequest, call: Call) -> Any:
     require_at_most(request.horizon, call.settings, "max_horizon", "horizon", "steps")
-    return diagnostics(call.sample(request), request.horizon, call.deadline(request))
+    sample = call.sample(request, episodes_end=request.episodes_end)
+    return diagnostics(sample, request.horizon, call.deadline(request))
 
 
 def _verify(request: requests.VerifyRequest, call: Call) -> Any:
+    # The certificate has not been checked yet, so it may have any shape.
+    stated = request.certificate.get("question") if isinstance(request.certificate, dict) else None
+    ends = True if isinstance(stated, dict) and stated.get("episodes_end") is True else None
     return verify_certificate(
-        call.sample(request),
-        partial(call.sample, request),
+        call.sample(request, episodes_end=ends),
+        partial(call.sample, request, episodes_end=ends),
         request.certificate,
         call.deadline(request),
     )

@@ -138,6 +138,8 @@ class SensitivityRequest(SequenceQuestion):
 class DiagnosticsRequest(DataRequest):
     horizon: Count = USUAL_HORIZON
     """The length of the sequences on which the proposal is tuned and back-tested."""
+    episodes_end: bool | None = None
+    """Whether the system can terminate, where the log does not show it."""
 
 
 class Box(Request):

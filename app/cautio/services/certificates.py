@@ -57,11 +57,13 @@ def _objection(
             row = np.array([*cited["state"], *cited["next_state"], cited["reward"]], np.float64)
             if not sample.holds(cited["action"], row / ((*scale, *scale, 1) if scale else 1)):
                 return f"certificate.transitions[{j}] is a terminal row."
+    # Whether the last digit is exact is for the certificate's tolerances to say.
+    printed = sample.as_printed()
     for action, stated in assumptions.rules.items():
         # Blends can magnify an error without limit, so even rounding must be owned up to.
         for name, rule in stated.named().items() if stated.is_curved else ():
-            if rule.lipschitz < math.inf and rule.noise < sample.rounding(
-                rule, sample.output(name)
+            if rule.lipschitz < math.inf and rule.noise < printed.rounding(
+                rule, printed.output(name)
             ):
                 return f"tolerance.{name} of the action {action!r} is below the data's rounding."
     codes = sample.encode(question["actions"], "actions")

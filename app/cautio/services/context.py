@@ -8,7 +8,7 @@ import numpy as np
 from cautio.advice.region import proposed_region
 from cautio.bounds.problem import CURVATURE, Problem, require_finite
 from cautio.compiled import Deadline, Floats
-from cautio.errors import EpisodesEndError, InvalidInputError, TooLargeError
+from cautio.errors import ContradictionError, EpisodesEndError, InvalidInputError, TooLargeError
 from cautio.proofs.format import CertifiedQuestion
 from cautio.proofs.question import open_box, with_scope
 from cautio.services.premises import Premises, premises_of
@@ -17,10 +17,16 @@ from cautio.transitions.assumptions import Action, Assumptions
 from cautio.transitions.sample import LARGEST_NUMBER, Sample
 from cautio.tubes.terms import Terms
 
-EPISODES_END = (
-    "The data have terminal rows, so an episode can end before a later reward is earned, and a "
-    "bound beyond one step could be false. Declare a region in which episodes go on."
+_NEEDS_REGION = (
+    "A later reward may never be earned, so a bound beyond one step could be false. Declare a "
+    "region in which episodes go on."
 )
+EPISODES_END = f"The data have terminal rows. {_NEEDS_REGION}"
+_IF_TIME_LIMITS = (
+    "If the terminal rows are only time limits, upload the file again with their column named as "
+    'the timeout: {"timeout": "…"} in columns.'
+)
+_ROWS_NAMED = 5
 
 
 @dataclass
@@ -30,6 +36,7 @@ class Context:
     discount: float
     deadline: Deadline
     settings: Settings
+    episodes_end: bool | None = None  # as declared
 
     def state(self, coordinates: list[float], field: str) -> Floats:
         """In scaled units."""
@@ -66,8 +73,8 @@ class Context:
     def problem(self, start: Floats, actions: list[Action], field: str = "actions") -> Problem:
         """The question for kernels. None is handed out before the audit has passed."""
         require_at_most(len(actions), self.settings, "max_horizon", field, "steps")
-        if len(actions) > 1 and not self.sample.has_successors:
-            raise self._episodes_end(field)
+        if len(actions) > 1:
+            self._require_episodes_to_go_on(field)
         codes = self.sample.encode(actions, field)
         problem = self.premises.blank.asking(start, codes, self.deadline, self.discount)
         require_finite(self.sample, problem)
@@ -96,15 +103,41 @@ class Context:
         }
         return with_scope(question, self.sample, self.assumptions)
 
+    def _require_episodes_to_go_on(self, field: str) -> None:
+        whole = self.sample.whole
+        if whole.has_unexplained_ends and self.episodes_end is None:
+            rows = whole.course.unexplained_ends[:_ROWS_NAMED].tolist()
+            raise EpisodesEndError(
+                f"The log's episodes end at uneven lengths, as at rows {rows}, and nothing says "
+                "whether they terminated or were cut off. If the system can terminate, a later "
+                "reward may never be earned. Declare episodes_end as true or false, or upload the "
+                "log with a terminal column.",
+                field="episodes_end",
+                rows=rows,
+            )
+        if whole.episodes_end and self.sample.scope.region is None:
+            raise self._episodes_end(field)
+
     def _episodes_end(self, field: str) -> EpisodesEndError:
         region = proposed_region(self.sample.whole, self.deadline).region
         proposal = " `region` proposes one from the data; check it against what you know."
+        detail = (
+            f"Episodes can end, as declared. {_NEEDS_REGION}{proposal if region else ''}"
+            if self.episodes_end
+            else f"{EPISODES_END}{proposal if region else ''} {_IF_TIME_LIMITS}"
+        )
         return EpisodesEndError(
-            f"{EPISODES_END}{proposal if region else ''} If those rows are only time limits, "
-            'upload the file again with their column named as the timeout: {"timeout": "…"} in '
-            "columns.",
-            field=field,
-            **({"region": open_box(region)} if region else {}),
+            detail, field=field, **({"region": open_box(region)} if region else {})
+        )
+
+
+def require_no_terminal_rows(whole: Sample) -> None:
+    if not whole.has_successors:
+        row = int(whole.rows[whole.terminal].min())
+        raise ContradictionError(
+            f"episodes_end is false, but row {row} is terminal. {_IF_TIME_LIMITS}",
+            field="episodes_end",
+            rows=[row],
         )
 
 

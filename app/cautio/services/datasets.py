@@ -85,7 +85,7 @@ def upload(
     with storage_errors():
         reading = read(file, options, limits_of(settings))
 
-    dataset = _description(reading, name)
+    dataset = _description(reading, store.id_for(reading.log), name)
     # Writing mostly waits for the disk, so the index is built meanwhile.
     with ThreadPoolExecutor(1) as pool:
         stored = pool.submit(store.add, dataset["id"], reading.log, dataset)
@@ -95,7 +95,7 @@ def upload(
     return dataset
 
 
-def _description(reading: Reading, name: str) -> Dataset:
+def _description(reading: Reading, id: str, name: str) -> Dataset:
     log = reading.log
     usable = log.usable()
     counts = np.bincount(log.codes[usable], minlength=len(log.actions)).tolist()
@@ -104,7 +104,7 @@ def _description(reading: Reading, name: str) -> Dataset:
         return int(np.count_nonzero(log.flags & bit))
 
     return {
-        "id": log.digest(),
+        "id": id,
         "name": name[:LONGEST_NAME],
         "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "format": reading.format,

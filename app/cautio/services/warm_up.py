@@ -48,7 +48,7 @@ def _ask_of_logs() -> None:
     """Ask each kind of question once, of a system that is large enough to reach every path."""
     states = np.linspace(0.0, 1.0, 1200)
     table = np.column_stack([states, np.cos(states), np.sin(states)])
-    sample = Sample.from_rows(table, [0, 1] * 600)
+    sample = Sample(table, np.arange(1200) % 2, [0, 1])
     rule = Rule(1.0, 0.1, 0.0, 1.0)
     assumptions = Assumptions(dict.fromkeys(sample.actions, Rules(rule, rule)))
     context = Context(sample, assumptions, 1.0, deadline_in(1e6), Settings.model_construct())

@@ -10,10 +10,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from cautio.errors import NotFoundError
 from cautio.store.database import datasets
 from cautio.store.shelf import Loaded, Shelf
-from cautio.transitions.assumptions import Scope
 from cautio.transitions.log import Log
 from cautio.transitions.passes import Record
 from cautio.transitions.sample import Sample
+from cautio.transitions.view import View
 
 _SCOPES_REMEMBERED = 32
 
@@ -27,20 +27,29 @@ class Datasets(Shelf[Log]):
         return self._cached(id, partial(self._indexed, id, ready))
 
     def _indexed(self, id: str, ready: Sample | None, row: Row[Any]) -> Sample:
-        sample = self._with_audits(id, "", ready or self._read(row).sample())
-        roles = {column["role"] for column in row.description.get("columns", ())}
-        sample.may_terminate |= bool(roles & {"terminal", "not_terminal"})
-        return sample
+        return self._with_audits(id, "", ready or self._read(row).sample())
 
-    def within(self, id: str, scope: Scope) -> Sample:
-        """The data set's rows in a scope, indexed once."""
-        whole = self.sample(id)
-        if not any(scope):
-            return whole
-        name = scope.name
+    def _read(self, row: Row[Any]) -> Log:
+        log = super()._read(row)
+        if row.format_version == 1:
+            log.marks_terminals = _has_terminal_column(row.description)
+        return log
+
+    def id_for(self, log: Log) -> str:
+        """Format 1 left a terminal column that is never set out of the id, so it may be taken."""
+        with suppress(NotFoundError):
+            if not log.marks_terminals and _has_terminal_column(self.describe(log.digest())):
+                log.marks_terminals = None if log.terminal().any() else False
+        return log.digest()
+
+    def within(self, id: str, view: View) -> Sample:
+        """A view of the data set, indexed once."""
+        if view.source == view:
+            return self.sample(id)
+        source, name = self.within(id, view.source), view.name
 
         def load() -> Loaded:
-            return Loaded(self.folder, self._with_audits(id, name, whole.within(scope)))
+            return Loaded(self.folder, self._with_audits(id, name, view.of(source)))
 
         return cast(Sample, self.cache.get(self._key(id) + name, load).value)
 
@@ -60,3 +69,8 @@ class Datasets(Shelf[Log]):
 
         sample.passes.load, sample.passes.save = lambda: stored().get(scope, {}), save
         return sample
+
+
+def _has_terminal_column(description: Any) -> bool:
+    roles = {column["role"] for column in description.get("columns", ())}
+    return bool(roles & {"terminal", "not_terminal"})

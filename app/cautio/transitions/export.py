@@ -18,6 +18,9 @@ def write_parquet(log: Log, file: BinaryIO) -> None:
     is_text = any(isinstance(action, str) for action in log.actions)
     actions = pa.array([str(action) for action in log.actions] if is_text else log.actions)
 
+    # A terminal column that is never set would say that no episode here terminated.
+    may_terminate = log.marks_terminals or (log.flags & TERMINAL).any()
+
     def table(rows: Any) -> Any:
         numbers, flags, d = log.table[rows], log.flags[rows], len(log.coordinates)
 
@@ -31,13 +34,13 @@ def write_parquet(log: Log, file: BinaryIO) -> None:
         )
         return pa.table(
             {
-                "row": rows,
+                "row": log.in_file(rows),
                 "episode": episodes[rows],
                 "state": state,
                 "action": actions.take(log.codes[rows]),
                 "reward": column(2 * d),
                 "next_state": successor,
-                "terminal": flags & TERMINAL > 0,
+                **({"terminal": flags & TERMINAL > 0} if may_terminate else {}),
                 "timeout": flags & TIMEOUT > 0,
             }
         )

@@ -1,9 +1,10 @@
 """A sample of transitions, grouped by action and indexed by state."""
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -16,13 +17,15 @@ from cautio.transitions.assumptions import Action, Region, Rule, Rules, Scope
 from cautio.transitions.fits import Planes, planes_of
 from cautio.transitions.memo import Memo
 from cautio.transitions.passes import Passes
-from cautio.transitions.rounding import ERROR_BY_BITS, relative_errors
+from cautio.transitions.rounding import relative_errors
 from cautio.transitions.tree import Tree, arrange, contains, enclose, lay_out
 
 # Products of a few such numbers, squared, are still finite.
 LARGEST_NUMBER = 1e50
 # Beyond 2⁵³, a client in another language could not tell neighbouring whole numbers apart.
 ACTION_RULE = "an action is a string of at most 256 characters or a number within ±2^53"
+
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class Output(NamedTuple):
@@ -32,6 +35,24 @@ class Output(NamedTuple):
     stop: int
     magnitude: float
     error: float
+
+
+class Unlinked(NamedTuple):
+    """Rows that have no successor, or no whole state. Their actions and rewards still count."""
+
+    table: Floats
+    actions: list[Action]
+    rows: Ints
+    has_state: NDArray[np.bool_]
+
+
+class Course(NamedTuple):
+    """How the log's rows follow each other. Rows count in the data as sent."""
+
+    order: Ints | None = None  # oldest first, if that is not the order in which they were sent
+    last_rows: Ints = _NO_ROWS  # of episodes
+    unexplained_ends: Ints = _NO_ROWS  # early, with nothing to say whether by termination
+    is_series: bool = False  # whether successors were taken from the next row
 
 
 def is_action(value: object) -> bool:
@@ -88,28 +109,16 @@ class Sample:
         self.terminal = np.flatnonzero([] if terminal is None else terminal[self.rows])
         # Whether the log could have marked a terminal row, even if it has none.
         self.may_terminate = len(self.terminal) > 0
-        self.precision = precision(table)
+        # Whether episodes were seen to end, or are declared to.
+        self.episodes_end = len(self.terminal) > 0
+        self.coordinates = [f"x[{i}]" for i in range(d)]
+        self.course, self.unlinked = Course(), cast(Unlinked | None, None)
+        # By column: the relative error of its type, and the absolute one of its last digit.
+        self.precision, self.printing_errors = precision(table), np.zeros(2 * d + 1)
         self.magnitudes = np.abs(self.tree.boxes[self.roots]).max(axis=(0, 1))
         self.passes, self.memo = Passes(), Memo()
         # A sample made by `within` knows the one that it came from, and its rows there.
         self.scope, self._source = Scope(), cast(tuple[Sample, Ints] | None, None)
-
-    @classmethod
-    def from_rows(
-        cls,
-        table: Floats,
-        actions: Sequence[Action],
-        bits: int | None = None,
-        terminal: NDArray[np.bool_] | None = None,
-    ) -> "Sample":
-        """`bits` is the precision of every number, if the user has stated it."""
-        codes: dict[Action, int] = {}
-        coded = np.array([codes.setdefault(action, len(codes)) for action in actions])
-
-        def precision(rows: Floats) -> Floats:
-            return np.full(rows.shape[1], ERROR_BY_BITS[bits]) if bits else relative_errors(rows)
-
-        return cls(table, coded, list(codes), precision=precision, terminal=terminal)
 
     @property
     def nbytes(self) -> int:
@@ -118,6 +127,30 @@ class Sample:
     @property
     def has_successors(self) -> bool:
         return len(self.terminal) == 0
+
+    @property
+    def has_unexplained_ends(self) -> bool:
+        return len(self.whole.course.unexplained_ends) > 0
+
+    @cached_property
+    def unbounded_actions(self) -> list[Action]:
+        """Those that the log holds, but with no transition that can be used."""
+        whole = self.whole
+        logged = {*whole.actions, *(whole.unlinked.actions if whole.unlinked else ())}
+        return sorted(logged - set(self.actions), key=action_order)
+
+    @property
+    def column_errors(self) -> Floats:
+        """How far rounding can have moved a value of each column."""
+        return np.asarray(self.precision * self.magnitudes + self.printing_errors)
+
+    def in_time_order(self) -> Ints:
+        """The rows of the table, oldest first."""
+        order = self.whole.course.order
+        if order is None:
+            return np.argsort(self.rows)
+        sorter = np.argsort(order)
+        return np.argsort(sorter[order.searchsorted(self.rows, sorter=sorter)])
 
     @property
     def whole(self) -> "Sample":
@@ -151,7 +184,7 @@ class Sample:
 
     def _columns(self, first: int, stop: int) -> Output:
         magnitudes = self.magnitudes[first:stop]
-        errors = self.precision[first:stop] * magnitudes + TINY
+        errors = self.column_errors[first:stop] + TINY
         return Output(first, stop, math.hypot(*magnitudes.tolist()), math.hypot(*errors.tolist()))
 
     def codes_of(self, rows: Ints) -> Ints:
@@ -166,6 +199,51 @@ class Sample:
         part = self._of_rows(rows, self.tree.table[rows])[0]
         part.magnitudes = self.magnitudes
         return part
+
+    def as_printed(self) -> "Sample":
+        """With the logged numbers taken as exact to the last digit."""
+        exact = self._variant()
+        exact.printing_errors = np.zeros_like(self.printing_errors)
+        return exact
+
+    def terminating(self) -> "Sample":
+        """As the log reads if episodes can end: each unexplained end is a terminal row."""
+        ends = self.course.unexplained_ends
+        ending = self._variant() if len(ends) == 0 else self.joined(ends, ends)
+        ending.may_terminate = ending.episodes_end = True
+        ending.course = self.course._replace(unexplained_ends=_NO_ROWS)
+        return ending
+
+    def joined(self, unlinked_rows: Ints, terminal_rows: Ints) -> "Sample":
+        """With some unlinked rows in the table, and more rows marked as terminal."""
+        table, rows, labels = self.tree.table, self.rows, {**self.codes}
+        codes, rest = self.codes_of(np.arange(len(rows))), self.unlinked
+        if rest:
+            is_taken = np.isin(rest.rows, unlinked_rows) & rest.has_state
+            taken, left = (_picked(rest, mask) for mask in (is_taken, ~is_taken))
+            added = [labels.setdefault(action, len(labels)) for action in taken.actions]
+            table, rows = np.vstack([table, taken.table]), np.append(rows, taken.rows)
+            codes, rest = np.append(codes, added).astype(np.int64), left if left.actions else None
+        terminal = np.isin(rows, np.append(terminal_rows, self.rows[self.terminal]))
+        joined = Sample(table, codes, [*labels], precision=self._same_precision, terminal=terminal)
+        joined.rows, joined.unlinked = rows[joined.rows], rest
+        return self._describing(joined)
+
+    def _variant(self) -> "Sample":
+        """The same index, with nothing that was worked out from it."""
+        variant = copy.copy(self)
+        variant.passes, variant.memo = Passes(), Memo()
+        for name in ("state", "successor", "reward"):
+            variant.__dict__.pop(name, None)
+        return variant
+
+    def _same_precision(self, _: Floats) -> Floats:
+        return self.precision
+
+    def _describing(self, other: "Sample") -> "Sample":
+        other.coordinates, other.course = self.coordinates, self.course
+        other.printing_errors = self.printing_errors
+        return other
 
     def within(self, scope: Scope) -> "Sample":
         """In scaled units, and with a region only the rows that start inside it and go on."""
@@ -182,8 +260,8 @@ class Sample:
                 )
         rows = np.flatnonzero(is_kept)
         table = table[rows]
+        units = np.array([*scope.scale, *scope.scale, 1.0]) if scope.scale else 1.0
         if scope.scale:
-            units = np.array([*scope.scale, *scope.scale, 1.0])
             if (self.magnitudes > LARGEST_NUMBER * units).any():
                 raise InvalidInputError(
                     f"Divided by scale, a state passes ±{LARGEST_NUMBER}.", field="scale"
@@ -194,6 +272,7 @@ class Sample:
         part._nbytes += origins.nbytes
         # Dividing by the scale rounds once more.
         part.precision = self.precision + (2 * ROUNDOFF if scope.scale else 0.0)
+        part.printing_errors = self.printing_errors / units
         return part
 
     def _of_rows(self, rows: Ints, table: Floats) -> tuple["Sample", Ints]:
@@ -202,12 +281,12 @@ class Sample:
             table,
             self.codes_of(rows),
             self.actions,
-            precision=lambda _: self.precision,
+            precision=self._same_precision,
             terminal=terminal,
         )
         origins = rows[part.rows]
         part.rows = self.rows[origins]
-        return part, origins
+        return self._describing(part), origins
 
     def thinned(self, stride: int) -> "Sample":
         """Every stride-th transition of each action, in tree order, so spread over the states."""
@@ -227,7 +306,8 @@ class Sample:
             if action not in self.codes:
                 known = ", ".join(repr(known) for known in self.actions[:8])
                 more = " and more" if len(self.actions) > 8 else ""
-                where = " that starts inside the region and goes on" if self.scope.region else ""
+                where = " with a successor" if action in self.unbounded_actions else ""
+                where = " that starts inside the region and goes on" if self.scope.region else where
                 raise UnknownActionError(
                     f"{field}[{step}] is {action!r}, which no transition{where} took. "
                     f"The data have {known}{more}.",
@@ -254,6 +334,11 @@ class Sample:
         size = audited + rule.disturbance + output.magnitude + slope * self.state.magnitude
         arithmetic = 4 * (self.dimension + 4) * ROUNDOFF * size + TINY * (1 + slope)
         return Rule(rule.lipschitz, audited + arithmetic, rule.disturbance, rule.curvature)
+
+
+def _picked(unlinked: Unlinked, mask: NDArray[np.bool_]) -> Unlinked:
+    table, actions, rows, has_state = unlinked
+    return Unlinked(table[mask], [*compress(actions, mask)], rows[mask], has_state[mask])
 
 
 def is_inside(states: Floats, region: Region) -> NDArray[np.bool_]:

@@ -7,16 +7,19 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from cautio.bounds.problem import Problem
-from cautio.compiled import ROUNDOFF, Floats, is_overdue, with_grace
+from cautio.bounds.problem import Problem, pose
+from cautio.compiled import ROUNDOFF, Floats, Ints, is_overdue, with_grace
 from cautio.cores import map_on_cores
-from cautio.errors import ContradictionError
-from cautio.transitions.assumptions import Assumptions, Rules
+from cautio.errors import ContradictionError, TimeLimitError
+from cautio.transitions.assumptions import Action, Assumptions, Rules, Scope
 from cautio.transitions.audit import Check, audit_pairs, out_of_time, pair_checks, rounded_up
+from cautio.transitions.doubts import doubtful_rows
 from cautio.transitions.sample import Sample, is_inside
 from cautio.tubes.curvature_audit import audit_curvature
 from cautio.tubes.terms import NOISE, Terms, terms_of
 from cautio.tubes.walk import one_step
+
+_NEAR_MISS = 1.25
 
 _Audit = Callable[[Sample, Assumptions, Problem, list[Check]], None]
 
@@ -25,8 +28,53 @@ def audit(
     sample: Sample, assumptions: Assumptions, problem: Problem, only: set[int] | None = None
 ) -> None:
     """Raise ContradictionError unless the data fit. `only` limits it to some actions."""
+    try:
+        _audit(sample, assumptions, problem, only)
+    except ContradictionError as error:
+        if error.facts["field"] in ("region", "reward_range") or _is_narrow(assumptions, error):
+            raise
+        doubts = doubtful_rows(sample.whole, error.facts["rows"])
+        if doubts and _passes_without(sample, assumptions, problem, only, doubts.rows):
+            raise doubts.explaining(error) from None
+        raise
+
+
+def _is_narrow(assumptions: Assumptions, error: ContradictionError) -> bool:
+    """Some pair has to set the smallest constant, so a near miss says nothing about its rows."""
+    kind, _, output = error.facts["field"].partition(".")
+    if (needed := error.facts.get("smallest_constant")) is None:
+        return False
+    rules = assumptions.rules[error.facts["action"]]
+    return bool(needed < _NEAR_MISS * getattr(rules.named().get(output, rules.dynamics), kind))
+
+
+def _passes_without(
+    sample: Sample, assumptions: Assumptions, problem: Problem, only: set[int] | None, rows: Ints
+) -> bool:
+    """Whether the other rows fit. If time runs out first, nothing speaks against them."""
+    rest = sample.part(np.flatnonzero(~np.isin(sample.rows, rows)))
+    rest.scope = sample.scope
+    if rest.actions != sample.actions:
+        return False
+    try:
+        _audit(rest, assumptions, _posed(rest, assumptions, problem), only)
+    except ContradictionError:
+        return False
+    except TimeLimitError:
+        pass
+    return True
+
+
+def _posed(sample: Sample, assumptions: Assumptions, like: Problem) -> Problem:
+    return pose(sample, assumptions).asking(like.start, like.actions[:0], like.deadline)
+
+
+def _audit(
+    sample: Sample, assumptions: Assumptions, problem: Problem, only: set[int] | None
+) -> None:
     stages: list[tuple[_Audit, list[Check]]] = [
         (_audit_range, _range_checks(sample, assumptions)),
+        (_audit_unlinked, _unlinked_checks(sample, assumptions)),
         (_audit_known, _known_checks(sample, assumptions)),
         (_audit_pairs, pair_checks(sample, assumptions)),
         (audit_curvature, _curvature_checks(sample, assumptions)),
@@ -58,6 +106,37 @@ def _audit_pairs(
     sample: Sample, assumptions: Assumptions, problem: Problem, checks: list[Check]
 ) -> None:
     audit_pairs(sample, assumptions, checks, problem.deadline)
+
+
+def _unlinked_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
+    unlinked = sample.whole.unlinked
+    return [
+        Check(f"unlinked.{_digest(rules.known)}", sample.codes[action], _constants(rules, "reward"))
+        for action, rules in (assumptions.rules.items() if unlinked else ())
+        if rules.known is None or rules.known.logged
+    ]
+
+
+def _audit_unlinked(
+    sample: Sample, assumptions: Assumptions, problem: Problem, checks: list[Check]
+) -> None:
+    """A row without a successor still has a reward, which must fit those of all the others."""
+    whole, (scale, region) = sample.whole, assumptions.scope
+    assert whole.unlinked
+    table, actions, rows, has_state = whole.unlinked
+    is_tested = has_state & np.array([action in sample.codes for action in actions])
+    is_tested &= is_inside(table[:, : whole.dimension], region) if region else True
+    if not is_tested.any():
+        return
+    joined = whole.joined(rows[is_tested], rows[is_tested])
+    kept = np.flatnonzero(np.isin(joined.rows, np.append(sample.rows, rows[is_tested])))
+    # Having terminal rows, this sample is audited in its rewards alone.
+    rewards = joined.part(kept).within(Scope(scale))
+    anywhere = Assumptions(assumptions.rules, Scope(scale))
+    _audit(rewards, anywhere, _posed(rewards, anywhere, problem), {check.code for check in checks})
+    # What holds for more rows holds for the sample's own.
+    for key, passed in rewards.passes.record.items():
+        sample.passes.add(key, passed[0])
 
 
 def _constants(rules: Rules, name: str) -> tuple[float, ...]:
@@ -103,7 +182,7 @@ def _audit_terminals(
             raise ContradictionError(
                 f"Row {row} (action {action!r}) is terminal, but the other rows prove that its "
                 "successor is inside the region, where episodes must go on. Narrow the region. If "
-                "the row only hit a time limit, upload it as a timeout.",
+                "the episode was only cut off there, upload that row as a timeout.",
                 field="region",
                 action=action,
                 rows=[row],
@@ -180,7 +259,7 @@ def _range_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
     low, high = assumptions.reward_range
     return [
         Check(
-            f"range.{_digest(rules.known) if rules.known and not rules.known.logged else ''}",
+            f"rewards.{_digest(rules.known) if rules.known and not rules.known.logged else ''}",
             sample.codes[action],
             (-low, high, rules.reward.tolerance),
         )
@@ -191,23 +270,41 @@ def _range_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
 def _audit_range(
     sample: Sample, assumptions: Assumptions, problem: Problem, checks: list[Check]
 ) -> None:
-    """The range holds everywhere, so rows outside the region and terminal ones count too."""
+    """The range holds everywhere: outside the region, at terminal rows and for every action."""
     for _, code, (negated, high, tolerance) in checks:
-        action = sample.actions[code]
-        known = assumptions.rules[action].known
-        source = sample if known and not known.logged else sample.whole
-        first, stop = source.offsets[source.codes[action] :][:2]
-        rewards = source.tree.table[first:stop, -1]
-        doubt: float | Floats = tolerance + source.reward.error
+        known = assumptions.rules[sample.actions[code]].known
         if known and not known.logged:
             rewards, doubt = _formula(sample, problem, code)
+            rows = sample.rows[sample.offsets[code] : sample.offsets[code + 1]]
+        else:
+            rewards, rows = map(np.array, zip(*reward_extremes(sample.whole), strict=True))
+            tolerance = max(rules.reward.tolerance for rules in assumptions.rules.values())
+            doubt = tolerance + sample.whole.reward.error + sample.precision[-1] * np.abs(rewards)
         excess = np.maximum(-negated - rewards, rewards - high) - doubt
         if excess[worst := int(excess.argmax())] > 0:
-            row = source.rows.item(first + worst)
+            row = int(rows[worst])
             raise ContradictionError(
-                f"Row {row} (action {action!r}) has the reward {rewards[worst]}, which is outside "
-                "reward_range. Widen the range: it must hold everywhere, at terminal rows too.",
+                f"Row {row} has the reward {rewards[worst]}, which is outside reward_range. Widen "
+                "the range: it must hold everywhere, at terminal rows too.",
                 field="reward_range",
-                action=action,
+                action=_action_at(sample.whole, row),
                 rows=[row],
             )
+
+
+def reward_extremes(whole: Sample) -> list[tuple[float, int]]:
+    """The least and the greatest logged reward, each with its row."""
+    parts = [(whole.tree.table, whole.rows)]
+    parts += [(whole.unlinked.table, whole.unlinked.rows)] if whole.unlinked else []
+    found = [
+        (table.item(i, -1), rows.item(i))
+        for table, rows in parts
+        for i in (table[:, -1].argmin(), table[:, -1].argmax())
+    ]
+    return [min(found), max(found)]
+
+
+def _action_at(whole: Sample, row: int) -> Action:
+    if whole.unlinked and row in whole.unlinked.rows:
+        return whole.unlinked.actions[int((whole.unlinked.rows == row).argmax())]
+    return whole.actions[int(whole.codes_of(np.flatnonzero(whole.rows == row))[0])]

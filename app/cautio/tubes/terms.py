@@ -52,7 +52,7 @@ def terms_of(sample: Sample, assumptions: Assumptions) -> Terms:
     by_action = [assumptions.rules[action] for action in sample.actions]
     limits = {rules: _limits(sample, rules) for rules in set(by_action)}
     low, high = assumptions.reward_range or (-math.inf, math.inf)
-    episodes_end = assumptions.scope.region is not None and not sample.whole.has_successors
+    episodes_end = assumptions.scope.region is not None and sample.whole.episodes_end
     return Terms(
         np.array([limits[rules] for rules in by_action]), float(low), float(high), episodes_end
     )

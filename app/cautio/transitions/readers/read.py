@@ -11,7 +11,7 @@ from zipfile import BadZipFile
 
 import pyarrow as pa
 
-from cautio.transitions.log import Log
+from cautio.transitions.log import TERMINAL, Log
 from cautio.transitions.readers.cells import looks_numeric
 from cautio.transitions.readers.delimited import read_delimited
 from cautio.transitions.readers.hdf5 import read_hdf5
@@ -70,6 +70,8 @@ def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
         log = read_rows(source, roles, limits)
     # Arrow would keep its buffers, on top of the index that is built next.
     pa.default_memory_pool().release_unused()
+    if roles.keys() & {"terminal", "not_terminal"} and not (log.flags & TERMINAL).any():
+        log.marks_terminals = True
     if options.was_float32:
         log.bits = [min(bits, 32) for bits in log.bits]
     if "next_state" not in roles:
