@@ -16,13 +16,12 @@ import pytest
 
 from cautio.questions.call import Call
 from cautio.questions.paths import resolve
-from cautio.questions.reading import read_model_file, read_question
+from cautio.questions.reading import read_model_file, read_question, read_upload_options
 from cautio.services.datasets import upload
 from cautio.services.episodes import store_episodes
 from cautio.services.models import store_model
 from cautio.settings import Settings
 from cautio.store.store import Store
-from cautio.transitions.readers.plan import Options
 from tests.peers import Case
 from tests.processes import Deployment
 from tests.systems import paper, transitions, wave
@@ -49,7 +48,14 @@ def stored(arrays):
     """The id under which `ask` finds these arrays, uploaded as npz."""
     file = io.BytesIO()
     np.savez(file, **arrays)
-    return upload(_store().datasets, _SETTINGS, file, "log.npz", Options())["id"]
+    return uploaded(file.getvalue())["id"]
+
+
+def uploaded(content, **options):
+    """The description of this text or these bytes, stored where `ask` finds them."""
+    with tempfile.TemporaryFile() as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+        return upload(_store().datasets, _SETTINGS, file, "log", read_upload_options(options))
 
 
 def stored_model(content):

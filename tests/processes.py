@@ -1,6 +1,7 @@
 """Real servers, workers and PostgreSQL clusters, on loopback and in temporary folders."""
 
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -135,3 +136,18 @@ class Postgres:
         ) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"postgresql://cautio@/{name}?host={self._folder}"
+
+
+def gauge(server, name):
+    return float(
+        re.search(rf"^cautio_{re.escape(name)} (.*)$", server.get("/metrics").text, re.M)[1]
+    )
+
+
+def sent(server, path, body, length=None, kind="application/json"):
+    """A connection on which a request, or the start of one, has been sent."""
+    connection = socket.create_connection(("127.0.0.1", server.base_url.port))
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\n"
+    head += f"Content-Length: {length or len(body)}\r\n\r\n"
+    connection.sendall(head.encode() + body)
+    return connection

@@ -1,8 +1,11 @@
 """Questions that take a known kind of time, and ways to follow their jobs."""
 
+import time
+from functools import cache
+
 import numpy as np
 
-from tests.helpers import case_on, request_of, without
+from tests.helpers import ask, case_on, request_of, stored, without
 from tests.processes import eventually
 from tests.systems import wave
 
@@ -14,7 +17,6 @@ def endless(seconds=600):
 
 
 def batch(states):
-    """About a millisecond for each state."""
     rng = np.random.default_rng(1)
     request = without(request_of(case_on(wave(rng, 3), rng, 200, [0])), "actions", "initial_state")
     return request | {
@@ -24,8 +26,33 @@ def batch(states):
     }
 
 
-def long_audit(rows=60_000):
-    """Arrays whose audit takes seconds, and a question about them."""
+def _cpu_seconds(work):
+    began = time.process_time()
+    work()
+    return time.process_time() - began
+
+
+@cache
+def long_batch(cpu_seconds=8):
+    """Sized on this machine, so that it is seen under way however fast that is."""
+    taken = _cpu_seconds(lambda: ask("best-sequence/batch", batch(500)))
+    return batch(min(round(500 * cpu_seconds / taken), 100_000))
+
+
+def long_audit(cpu_seconds=3):
+    """Arrays whose audit takes this long on this machine, and a question about them."""
+    # In ten dimensions nearly every pair of rows is compared.
+    return _audit_of(round(20_000 * (cpu_seconds / _audit_seconds(20_000)) ** 0.5))
+
+
+@cache
+def _audit_seconds(rows):
+    log, question = _audit_of(rows)
+    dataset = stored(log)
+    return _cpu_seconds(lambda: ask("audit", dataset=dataset, lipschitz=question["lipschitz"]))
+
+
+def _audit_of(rows):
     rng = np.random.default_rng(2)
     case = case_on(wave(rng, 10, actions=1), rng, rows, [0])
     log = {

@@ -1,38 +1,26 @@
 """The running service: threads, time limits and start-up."""
 
 import gc
-from concurrent.futures import ThreadPoolExecutor
+import json
 
-import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from cautio.questions.examples import example_request
 from cautio.questions.paths import ALL_KINDS
 from cautio.services.warm_up import warm_up
-from tests.helpers import ask, case_on, request_of, stored_model
+from tests.helpers import ask, stored_model
 from tests.predictive.examples import example_question
 from tests.predictive.models import random_model
-from tests.systems import wave
+from tests.processes import eventually, gauge, sent
+from tests.workloads import endless
 
 
 def test_health_answers_while_a_solve_runs(server):
-    rng = np.random.default_rng(0)
-    hard = request_of(case_on(wave(rng, 4), rng, 100, [0, 1] * 10)) | {"time_limit": 0.5}
-    with ThreadPoolExecutor(1) as pool:
-        solving, answered = pool.submit(server.post, "/v1/bounds/exact", json=hard), 0
-        while not solving.done():
-            answered += server.get("/health").status_code == 200
-    assert solving.result().json()["status"] == "time_limit"
-    assert answered > 10
-
-
-def test_an_audit_that_outlasts_the_time_limit_gives_no_bound(server):
-    rng = np.random.default_rng(0)
-    request = request_of(case_on(wave(rng, 12, actions=1), rng, 50_000, [0]))
-    response = server.post("/v1/bounds/cgrl", json=request | {"time_limit": 0.001})
-    assert response.status_code == 503
-    assert response.json()["type"] == "urn:cautio:time-limit"
-    assert "Retry-After" in response.headers
+    with sent(server, "/v1/bounds/exact", json.dumps(endless()).encode()):
+        eventually(lambda: gauge(server, 'admitted{gate="questions"}') == 1)
+        assert server.get("/health").is_success
+        assert gauge(server, 'admitted{gate="questions"}') == 1
+    eventually(lambda: gauge(server, 'admitted{gate="questions"}') == 0)
 
 
 def test_actions_come_back_as_sent_and_1_is_1_point_0(server):

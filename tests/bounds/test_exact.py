@@ -1,5 +1,6 @@
 import itertools
 import resource
+import time
 
 import numpy as np
 import pytest
@@ -76,7 +77,9 @@ def many_corners(d):
 
 def test_a_hard_case_stops_at_its_time_limit_with_a_true_bracket():
     case, memory = many_corners(20), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    answer = ask("bounds/exact", request_of(case), time_limit=0.3)
+    began = time.process_time()
+    unhurried = ask("bounds/exact", request_of(case), time_limit=600)
+    answer = ask("bounds/exact", request_of(case), time_limit=(time.process_time() - began) / 5)
     assert answer["status"] == "time_limit"
     witness = answer["witness"]
     assert peers.worst_breach(case, witness["states"], witness["rewards"]) < 1e-6
@@ -84,7 +87,6 @@ def test_a_hard_case_stops_at_its_time_limit_with_a_true_bracket():
     assert witness["rewards"][1] == pytest.approx(-0.1 * 20**0.5, rel=0.15)
     assert is_valid(answer["certificate"], request_of(case))
 
-    unhurried = ask("bounds/exact", request_of(case), time_limit=120)
     assert unhurried["status"] == "size_limit"
     assert answer["lower_bound"] <= unhurried["lower_bound"] < witness["value"]
     assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - memory < 300_000

@@ -139,7 +139,7 @@ def test_help_and_a_plain_verify_load_no_numeric_library(arguments):
 
 
 def test_a_terminal_shows_a_bar_and_ctrl_c_deletes_the_job(server, tmp_path):
-    log, _ = long_audit(150_000)
+    log, _ = long_audit(20)
     np.savez(tmp_path / "log.npz", **log)
     terminal, side = pty.openpty()
     command = [

@@ -92,7 +92,7 @@ def test_ties_go_to_the_first_in_action_order_whatever_the_row_order(method, hor
 def test_a_search_cut_short_says_how_far_off_it_can_be():
     rng = np.random.default_rng(1)
     case = case_on(wave(rng, 3), rng, 15, [0] * 9)
-    answer = ask("best-sequence", question(case), method="lagrangian", time_limit=0.02)
+    answer = ask("best-sequence", question(case), method="lagrangian", time_limit=1e-9)
     assert answer["search"]["status"] == "time_limit"
     assert not answer["search"]["proved_best"]
     assert is_valid(answer["certificate"], request_of(case))

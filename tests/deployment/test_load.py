@@ -1,8 +1,6 @@
 """Overload, clients that go away, and memory. benchmarks/deployment.py has the long runs."""
 
 import json
-import re
-import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -11,7 +9,7 @@ import pytest
 
 from cautio.questions.examples import example_request
 from tests.helpers import REFERENCE, ask, running_server
-from tests.processes import eventually
+from tests.processes import eventually, gauge, sent
 from tests.workloads import ended, endless, submit
 
 SMALL = example_request("bounds")
@@ -29,21 +27,6 @@ def tight():
     sizes = {"max_body_bytes": 3 * 2**20, "max_buffered_bytes": 4 * 2**20, "max_answer_bytes": 3000}
     with running_server(**limits, **sizes) as client:
         yield client
-
-
-def gauge(server, name):
-    return float(
-        re.search(rf"^cautio_{re.escape(name)} (.*)$", server.get("/metrics").text, re.M)[1]
-    )
-
-
-def sent(server, path, body, length=None, kind="application/json"):
-    """A connection on which a request, or the start of one, has been sent."""
-    connection = socket.create_connection(("127.0.0.1", server.base_url.port))
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\n"
-    head += f"Content-Length: {length or len(body)}\r\n\r\n"
-    connection.sendall(head.encode() + body)
-    return connection
 
 
 def assert_busy(response):

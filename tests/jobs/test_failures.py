@@ -9,15 +9,14 @@ import pytest
 
 from tests.helpers import ROOT, ask
 from tests.processes import Deployment, Postgres, eventually
-from tests.workloads import batch, ended, endless, job_when, submit
+from tests.workloads import ended, endless, job_when, long_batch, submit
 
-BATCH = batch(7000)
 CSV = (ROOT / "examples/dosing.csv").read_bytes()
 
 
 @pytest.fixture(scope="module")
 def undisturbed():
-    return ask("best-sequence/batch", BATCH, time_limit=600)
+    return ask("best-sequence/batch", long_batch(), time_limit=600)
 
 
 def under_way(server, path, least=0.1):
@@ -38,7 +37,7 @@ def test_a_server_killed_in_mid_upload_and_mid_job_loses_nothing(
                 b"Content-Type: multipart/form-data; boundary=b\r\n\r\n--b\r\nContent-Disposition: "
                 b'form-data; name="file"; filename="log"\r\n\r\n' + CSV * 3000
             )
-            path = submit(server, "best-sequence/batch", BATCH)
+            path = submit(server, "best-sequence/batch", long_batch())
             progress = under_way(server, path)
             done = {part: part.stat().st_ino for part in tmp_path.glob("data/jobs/*/part-*")}
             last = submit(server, "diagnostics", {"dataset": dataset["id"]})
@@ -60,7 +59,7 @@ def test_replicas_and_workers_outlive_a_lost_worker_and_a_database_crash(tmp_pat
         one, two = (deployment.serve(run_jobs=False) for _ in range(2))
         lost = deployment.work()
         running = submit(one, "bounds/exact", endless())
-        path = submit(one, "best-sequence/batch", BATCH)
+        path = submit(one, "best-sequence/batch", long_batch())
         under_way(two, path)
         lost.kill()
         survivor = deployment.work()
@@ -88,7 +87,7 @@ def test_a_stopped_server_answers_its_requests_and_resumes_its_jobs(tmp_path, un
         ThreadPoolExecutor() as pool,
     ):
         server = deployment.serve()
-        path = submit(server, "best-sequence/batch", BATCH)
+        path = submit(server, "best-sequence/batch", long_batch())
         asking = pool.submit(server.post, "/v1/bounds/exact", json=endless())
         under_way(server, path)
         server.process.send_signal(signal.SIGTERM)

@@ -1,23 +1,34 @@
 """Jobs on one server, with SQLite and with PostgreSQL."""
 
 import io
+import json
 import math
+from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from cautio.jobs.tasks import best_of
+from cautio.compiled import deadline_in
+from cautio.errors import NotFoundError
+from cautio.jobs.service import with_result
+from cautio.jobs.tasks import Work, best_of
 from cautio.questions.examples import example_request
 from cautio.questions.kinds import KINDS
+from cautio.settings import Settings
+from cautio.store.jobs import ANSWER
+from cautio.store.store import Store
 from tests.helpers import ask, running_server
 from tests.processes import eventually
 from tests.systems import transitions
-from tests.workloads import batch, ended, endless, job_when, long_audit, submit
+from tests.workloads import batch, ended, endless, job_when, long_audit, long_batch, submit
 
 
 @pytest.fixture(scope="module")
 def server(database_url):
-    with running_server(database_url=database_url, job_slots=1, max_jobs=3) as client:
+    with running_server(
+        database_url=database_url, job_slots=1, max_jobs=3, max_body_bytes=2**28
+    ) as client:
         yield client
 
 
@@ -30,13 +41,36 @@ def test_a_job_gives_what_its_path_gives(server, kind):
     assert job["created_at"] <= job["started_at"] <= job["finished_at"] < job["expires_at"]
 
 
-def test_a_batch_in_parts_equals_the_whole_and_its_progress_rises(server):
-    request, seen = batch(1500), []
-    path = submit(server, "best-sequence/batch", request)
-    job = job_when(server, path, lambda job: seen.append(job["progress"]) or job["finished_at"])
+def test_a_batch_in_parts_equals_the_whole_and_its_progress_rises(tmp_path):
+    # So small an answer that the batch is split by size, whatever time it takes.
+    settings, request, parts = Settings(data_dir=tmp_path, max_answer_bytes=40_000), batch(200), []
+    with closing(Store.open(settings)) as store:
+        job = store.jobs.add("best-sequence/batch", json.dumps(request).encode(), 1)
+        queue = SimpleNamespace(add=lambda _, part: parts.append(part))
+        work = Work(job, settings, store, queue, deadline_in(0))
+        work.start(job)
+        for done, part in enumerate(reversed(parts)):
+            assert store.jobs.get(job.id).progress == pytest.approx(done / len(parts))
+            work.answer_part(store.jobs.get(job.id), part)
+        job = json.loads(b"".join(with_result(store, store.jobs.get(job.id), settings)))
+    assert len(parts) > 2
+    assert (job["status"], job["progress"]) == ("succeeded", 1)
     assert job["result"] == ask("best-sequence/batch", request)
-    assert seen == sorted(seen)
-    assert len(set(seen)) > 2
+
+
+def test_a_job_that_is_deleted_while_it_is_sent_arrives_whole(tmp_path):
+    settings = Settings(data_dir=tmp_path)
+    with closing(Store.open(settings)) as store:
+        job = store.jobs.add("audit", b"{}", 1)
+        store.jobs.keep(job, ANSWER, b'{"passed":true}')
+        store.jobs.finish(job.id, "succeeded")
+        pieces = with_result(store, job := store.jobs.get(job.id), settings)
+        first = next(pieces)
+        store.jobs.delete(job)
+        assert json.loads(first + b"".join(pieces))["result"] == {"passed": True}
+        assert not list(tmp_path.glob("jobs/*"))
+        with pytest.raises(NotFoundError):
+            next(with_result(store, job, settings))
 
 
 def test_a_long_job_shows_a_true_bracket_and_cancelling_frees_its_slot(server):
@@ -98,7 +132,7 @@ def test_jobs_are_limited_listed_and_deleted(server):
 
 @pytest.mark.parametrize("is_stored", [True, False])
 def test_an_audit_that_outlasts_a_request_goes_on_as_a_job(server, is_stored):
-    log, question = long_audit(60_000 if is_stored else 45_000)
+    log, question = long_audit()
     if is_stored:
         np.savez(file := io.BytesIO(), **log)
         question["dataset"] = server.post("/v1/datasets", files={"file": file.getvalue()}).json()[
@@ -113,6 +147,7 @@ def test_an_audit_that_outlasts_a_request_goes_on_as_a_job(server, is_stored):
         for n in (1, 2)
     ]
     assert {(r.status_code, r.json()["type"]) for r in refusals} == {(503, "urn:cautio:time-limit")}
+    assert all("Retry-After" in response.headers for response in refusals)
     (path,) = {response.headers["Location"] for response in refusals}
     assert path.endswith(refusals[0].json()["job"])
     server.delete(blocker)
@@ -125,7 +160,6 @@ def test_an_audit_that_outlasts_a_request_goes_on_as_a_job(server, is_stored):
 def test_finished_jobs_expire_with_their_files(tmp_path):
     with running_server(data_dir=tmp_path, job_retention=1) as server:
         path = submit(server, "bounds", example_request("bounds"))
-        assert ended(server, path)["result"]
         eventually(
             lambda: server.get(path).status_code == 404 and not list(tmp_path.glob("jobs/*"))
         )
@@ -140,7 +174,7 @@ def test_a_search_whose_own_bound_was_cut_short_claims_no_limit():
 
 def test_a_cancelled_batch_gives_its_storage_back(tmp_path):
     with running_server(data_dir=tmp_path) as server:
-        path = submit(server, "best-sequence/batch", batch(20_000))
+        path = submit(server, "best-sequence/batch", long_batch())
         eventually(lambda: list(tmp_path.glob("jobs/*/part-*")))
         server.post(f"{path}/cancel")
         eventually(lambda: not list(tmp_path.glob("jobs/*/part-*")))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cautio.errors import CautioError
+from cautio.errors import CautioError, UnreadableFileError
 from tests.helpers import stored_content, stored_episodes, stored_model
 from tests.predictive.models import TIGER
 
@@ -103,3 +103,26 @@ def test_a_model_refuses_unknown_names_and_impossible_observations():
     ):
         with pytest.raises(CautioError, match=f"Row 1: .*{message}"):
             stored_episodes(rows + row, model=sure)
+
+
+def steps_of(content, **options):
+    episodes = stored_content(stored_episodes(content, **options))
+    return episodes.starts.tolist(), episodes.rows.tolist()
+
+
+@pytest.mark.parametrize("name", ["round", "Time (s)", "k", "trial"])
+def test_a_step_column_counts_whatever_it_is_called(name):
+    rows = [f"{step},a{step % 2},o{step % 3}" for step in [1, 2, 3, 4, 5, 6] * 3]
+    assert steps_of("\n".join([f"{name},action,observation", *rows]))[0] == [0, 6, 12, 18]
+
+
+def test_rows_that_run_newest_first_are_turned_round():
+    rows = [f"2024-03-01 10:0{minute},a{minute % 2},o" for minute in range(5, -1, -1)]
+    assert steps_of("\n".join(["when,action,observation", *rows]))[1] == [5, 4, 3, 2, 1, 0]
+
+
+def test_sorted_keys_say_nothing_of_what_came_first():
+    rows = [{"episode": 0, "observation": "o", "action": f"a{i}"} for i in range(3)]
+    with pytest.raises(UnreadableFileError, match=r"alphabetical order.*observes_first"):
+        stored_episodes(json.dumps(rows, sort_keys=True))
+    assert steps_of(json.dumps(rows, sort_keys=True), observes_first=True)[0] == [0, 3]

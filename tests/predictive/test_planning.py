@@ -1,5 +1,7 @@
 """Plans for one agent and for teams, against exhaustive search and published values."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -300,5 +302,8 @@ def test_rewards_that_cancel_are_still_bracketed():
 
 def test_a_simulation_out_of_time_reports_the_episodes_that_ended():
     policy = ask(f"{(path := stored_model(TIGER))}/plan", horizon=20)["policy"]
-    found = ask(f"{path}/simulate", policy=policy, episodes=10**7, time_limit=0.5)
+    began = time.process_time()
+    ask(f"{path}/simulate", policy=policy, episodes=10**5)
+    seconds = 5 * (time.process_time() - began)
+    found = ask(f"{path}/simulate", policy=policy, episodes=10**7, time_limit=seconds)
     assert 2 <= found["episodes"] < 10**7

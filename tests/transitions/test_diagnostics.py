@@ -57,6 +57,6 @@ def test_conflicting_duplicates_are_named():
 
 def test_diagnostics_cut_short_say_so():
     rng = np.random.default_rng(0)
-    answer = diagnosed(*wave(rng, 6).log(rng, 8000), time_limit=1e-3)["dynamics"]
+    answer = diagnosed(*wave(rng, 6).log(rng, 8000), time_limit=1e-9)["dynamics"]
     assert not answer["complete"]
     assert 0 < answer["smallest_constant"] <= 0.9

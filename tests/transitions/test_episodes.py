@@ -32,7 +32,6 @@ def pairs(log):
         {"done": THIRD, "timeouts": THIRD},
         {"is_last": THIRD},
         {"Timeouts": THIRD.astype(float)},
-        {"terminated": False, "done": THIRD},
         {"episode_starts": [1, 0, 0, 1, 0, 0, 0, 0]},
         {"step": [0, 1, 2, 0, 1, 2, 3, 4]},
         {"time": [0.1, 0.2, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9]},
@@ -84,9 +83,10 @@ def test_a_terminal_flag_on_the_next_state_counts():
     assert (log.coordinates, log.terminal().tolist()) == (["level"], THIRD.tolist())
 
 
-def test_interleaved_episodes_are_refused_with_advice():
-    with pytest.raises(UnreadableFileError, match="together and in order"):
-        read(SERIES.assign(episode=[0, 1] * 4).to_csv())
+def test_interleaved_episodes_are_followed_by_their_ids():
+    log = read(SERIES.assign(episode=[0, 1] * 4).to_csv(index=False)).log
+    assert pairs(log) == [[0, 2], [2, 4], [4, 6], [1, 3], [3, 5], [5, 7]]
+    assert log.file_rows.tolist() == [0, 2, 4, 6, 1, 3, 5, 7]
 
 
 def test_json_lines_of_columns_are_episodes():

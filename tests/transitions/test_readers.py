@@ -11,7 +11,7 @@ import pytest
 from cautio.errors import CautioError, TooLargeError, UnreadableFileError
 from cautio.transitions.export import write_parquet
 from cautio.transitions.readers import isolated
-from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.options import Options
 from tests.systems import transitions
 from tests.transitions.files import (
     ARRAYS,

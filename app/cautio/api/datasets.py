@@ -32,7 +32,7 @@ def dataset_routes(service: Service) -> APIRouter:
     @router.post("")
     async def create(request: Request) -> Response:
         def keep(file: UploadFile, form: FormData) -> Any:
-            options = read_upload_options(fields_of(form, UploadOptions))
+            options = read_upload_options(fields_of(form, UploadOptions, plain={"jumps"}))
             return upload(
                 store_of(request).datasets, settings, file.file, file.filename or "", options
             )

@@ -1,5 +1,6 @@
 """Routes for jobs."""
 
+from itertools import chain
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -45,7 +46,9 @@ def job_routes(service: Service) -> APIRouter:
         if job.status != "succeeded":
             return json_response({**described(job, settings), "result": None})
         pieces = with_result(store_of(request), job, settings)
-        return StreamingResponse(pieces, media_type="application/json")
+        # The first piece comes once the files are held, or else the job has gone.
+        first = await service.look_up(request, lambda _: next(pieces))
+        return StreamingResponse(chain([first], pieces), media_type="application/json")
 
     @router.post("/{id}/cancel")
     async def cancel(request: Request, id: str) -> Response:

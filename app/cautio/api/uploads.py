@@ -88,7 +88,7 @@ async def _read_form(request: Request, settings: Settings, limit: str) -> FormDa
     body = limited_body(request, settings, limit)
     try:
         with storage_errors():
-            parser = _WholeForm(request.headers, body, max_files=1, max_fields=8)
+            parser = _WholeForm(request.headers, body, max_files=1, max_fields=16)
             form = await parser.parse()
         if parser.has_ended:
             return form
@@ -105,7 +105,9 @@ def fields_of(form: FormData, shape: type[BaseModel], plain: Container[str] = ()
     for name, text in fields.items():
         try:
             values[name] = (
-                orjson.loads(text) if name in shape.model_fields and name not in plain else text
+                orjson.loads(text)
+                if name in shape.model_fields and name not in plain
+                else text.strip('"')
             )
         except orjson.JSONDecodeError as error:
             raise InvalidInputError(f"{name} is not JSON: {error}.", field=name) from None

@@ -76,7 +76,7 @@ class Client:
         self._http.close()
 
     def upload(self, data: Data, **options: Any) -> Dataset:
-        """`options` are the form's fields: `columns`, `lags`, `action_lags` and `float32`."""
+        """`options` are the form's fields, such as `columns` and `lags`."""
         return cast("Dataset", self._upload("datasets", data, options))
 
     def datasets(self) -> Iterator[Dataset]:

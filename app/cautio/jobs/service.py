@@ -132,10 +132,11 @@ def timestamp(seconds: float) -> str:
 
 def with_result(store: Store, job: Job, settings: Settings) -> Iterator[bytes]:
     """A succeeded job as JSON. A batch's result may be far larger than memory."""
-    yield orjson.dumps(described(job, settings))[:-1] + b',"result":'
-    yield b'{"results":[' if job.parts else b""
-    for part, name in enumerate([*map(part_name, range(job.parts))] or [ANSWER]):
-        yield b"," if part else b""
-        with store.jobs.path(job.id, name).open("rb") as file:
-            yield from iter(lambda: file.read(_PIECE_BYTES), b"")
-    yield b"]}}" if job.parts else b"}"
+    with store.jobs.reading(job.id):
+        yield orjson.dumps(described(job, settings))[:-1] + b',"result":'
+        yield b'{"results":[' if job.parts else b""
+        for part, name in enumerate([*map(part_name, range(job.parts))] or [ANSWER]):
+            yield b"," if part else b""
+            with store.jobs.path(job.id, name).open("rb") as file:
+                yield from iter(lambda: file.read(_PIECE_BYTES), b"")
+        yield b"]}}" if job.parts else b"}"

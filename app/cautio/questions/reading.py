@@ -30,7 +30,7 @@ from cautio.questions.requests import (
 )
 from cautio.services.models import model_limits
 from cautio.settings import Settings
-from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.options import Options
 
 Result = TypeVar("Result")
 

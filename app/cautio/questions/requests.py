@@ -156,7 +156,10 @@ Names = str | Annotated[list[str], Field(max_length=2048)]
 
 
 class Columns(Request):
-    """Columns by name. A role that is left out is found by its usual names; [] means none."""
+    """Columns by name. A role that is left out is found by its usual names; [] means none.
+
+    A flag may be given as `column=value`.
+    """
 
     state: Names | None = None
     next_state: Names | None = None
@@ -166,6 +169,8 @@ class Columns(Request):
     not_terminal: Names | None = None
     timeout: Names | None = None
     episode: Names | None = None
+    episode_start: Names | None = None
+    episode_end: Names | None = None
     step: Names | None = None
     ignore: Names | None = None
 
@@ -178,3 +183,11 @@ class UploadOptions(Request):
     """How many earlier measurements join the state."""
     action_lags: Annotated[int, Field(ge=0, le=10**6)] = 0
     """How many earlier actions join the state."""
+    exact: bool | Annotated[list[str], Field(max_length=2048)] = False
+    """All columns, or those named, are exact to the last digit, though they look rounded."""
+    shift: dict[str, Literal[-1, 1]] | None = None
+    """Moves the action's or the reward's column: −1 if a value belongs to the row before."""
+    padding: bool | None = None
+    """Whether each episode's last row holds only an observation. By default, told from the rows."""
+    jumps: Literal["ends", "real"] | None = None
+    """Where the state jumps from one row to the next: whether a new run starts, or it is real."""

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import BinaryIO, Literal, cast
+from typing import BinaryIO, Literal, NotRequired, cast
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -13,7 +13,7 @@ from cautio.store.datasets import Datasets
 from cautio.transitions.assumptions import Action
 from cautio.transitions.log import ENDS_EPISODE, NO_HISTORY, TERMINAL, TIMEOUT
 from cautio.transitions.readers.isolated import read_isolated
-from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.options import Options
 from cautio.transitions.readers.read import HDF5_MAGIC, Reading, read_file
 from cautio.transitions.readers.source import Limits
 
@@ -43,8 +43,19 @@ class ActionCount(TypedDict):
     rows: int
 
 
+class Rounding(TypedDict):
+    """Half of the last digit where a column is plainly rounded, and otherwise 0."""
+
+    state: list[float]
+    next_state: list[float]
+    reward: float
+
+
 class Dataset(TypedDict):
-    """`rows` counts the transitions with a usable successor. A state follows `coordinates`."""
+    """`rows` counts the transitions with a usable successor. A state follows `coordinates`.
+
+    With `unexplained_ends`, a question of several steps must declare `episodes_end`.
+    """
 
     id: str
     name: str
@@ -54,9 +65,12 @@ class Dataset(TypedDict):
     rows_read: int
     rows_without_successor: int
     rows_without_history: int
+    padding_rows: NotRequired[int]
     terminal_rows: int
     timeout_rows: int
     episodes: int
+    unexplained_ends: NotRequired[int]
+    rounding: NotRequired[Rounding]
     coordinates: list[str]
     actions: list[ActionCount]
     columns: list[ColumnReading]
@@ -97,7 +111,8 @@ def upload(
 
 def _description(reading: Reading, id: str, name: str) -> Dataset:
     log = reading.log
-    usable = log.usable()
+    usable, d = log.usable(), len(log.coordinates)
+    errors = [float(f"{error:.1g}") for error in log.printing_errors.tolist()]
     counts = np.bincount(log.codes[usable], minlength=len(log.actions)).tolist()
 
     def flagged(bit: int) -> int:
@@ -109,12 +124,15 @@ def _description(reading: Reading, id: str, name: str) -> Dataset:
         "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
         "format": reading.format,
         "rows": sum(counts),
-        "rows_read": len(usable),
+        "rows_read": reading.rows_read,
         "rows_without_successor": len(usable) - sum(counts) - flagged(NO_HISTORY),
         "rows_without_history": flagged(NO_HISTORY),
+        "padding_rows": reading.rows_read - len(usable),
         "terminal_rows": flagged(TERMINAL),
         "timeout_rows": flagged(TIMEOUT),
         "episodes": flagged(ENDS_EPISODE),
+        "unexplained_ends": len(log.unexplained_ends),
+        "rounding": {"state": errors[:d], "next_state": errors[d:-1], "reward": errors[-1]},
         "coordinates": [name[:LONGEST_NAME] for name in log.coordinates],
         "actions": [{"action": u, "rows": n} for u, n in zip(log.actions, counts, strict=True)],
         "columns": [

@@ -1,10 +1,12 @@
 """Jobs: a row for each, and a folder with its request and its answer."""
 
+import fcntl
 import re
 import secrets
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +14,7 @@ from typing import Any, Literal
 import orjson
 from sqlalchemy import ColumnElement, Engine, Row, case, delete, func, insert, select, update
 
-from cautio.errors import NotFoundError, TooManyJobsError
+from cautio.errors import NotFoundError, StorageError, TooManyJobsError
 from cautio.store.database import jobs, locked, now, require_room, storage_errors
 from cautio.store.files import sync, written
 from cautio.transitions.passes import Record
@@ -196,7 +198,31 @@ class Jobs:
     def delete(self, job: Job) -> None:
         with locked(self.engine, job.owner) as connection:
             connection.execute(delete(jobs).where(jobs.c.id == job.id))
-        shutil.rmtree(self.folder / job.id, ignore_errors=True)
+        self._remove_unless_read(job.id)
+
+    @contextmanager
+    def reading(self, id: str) -> Iterator[None]:
+        """Keeps a job's files while they are sent, even if it expires or is deleted meanwhile."""
+        try:
+            with ExitStack() as stack:
+                with storage_errors(), suppress(FileNotFoundError):
+                    fcntl.flock(
+                        stack.enter_context(self.path(id, REQUEST).open("rb")), fcntl.LOCK_SH
+                    )
+                self.get(id)
+                yield
+        finally:
+            with suppress(StorageError):
+                if not self.where(jobs.c.id == id):
+                    self._remove_unless_read(id)
+
+    def _remove_unless_read(self, id: str) -> None:
+        """Otherwise the last reader does."""
+        with suppress(BlockingIOError), ExitStack() as stack:
+            with suppress(FileNotFoundError):
+                request = stack.enter_context(self.path(id, REQUEST).open("r+b"))
+                fcntl.flock(request, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(self.folder / id, ignore_errors=True)
 
 
 def _require_fewer(unfinished: int, most: int) -> None:

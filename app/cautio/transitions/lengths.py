@@ -69,12 +69,13 @@ def _may_be_chained(table: Floats) -> bool:
 
 
 def _keys(table: Floats, of_successor: bool) -> NDArray[np.uint64]:
-    """A hash of each state."""
+    """A hash of each state, to eleven digits."""
     d, keys = table.shape[1] // 2, np.zeros(len(table), np.uint64)
     for i in range(d):
         # Adding 0 turns −0 into 0. Round numbers differ only in their high bits.
         bits = (table[:, i + d * of_successor] + 0.0).view(np.uint64)
-        keys = (keys + (bits ^ (bits >> np.uint64(32)))) * _MIXER
+        bits = (bits + np.uint64(2**15)) >> np.uint64(16)
+        keys = (keys + (bits ^ (bits >> np.uint64(24)))) * _MIXER
     return keys
 
 

@@ -1,6 +1,7 @@
 """A log as it was uploaded: every row, oldest first, with what is known about episodes."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -69,6 +70,7 @@ class Log:
     def in_file(self, rows: Ints) -> Ints:
         return rows if self.file_rows is None else self.file_rows[rows]
 
+    @cached_property
     def printing_errors(self) -> Floats:
         """By column: half of the last digit, where it is plainly rounded."""
         if len(self.exact) == len(self.bits):
@@ -77,6 +79,7 @@ class Log:
         errors[self.exact] = 0.0
         return errors
 
+    @cached_property
     def unexplained_ends(self) -> Ints:
         """The rows at which an episode ends early, with nothing to say why."""
         if self.marks_terminals or (self.flags & TERMINAL).any():
@@ -103,11 +106,11 @@ class Log:
         )
         sample.rows, sample.coordinates = self.in_file(sample.rows), self.coordinates
         sample.may_terminate |= bool(self.marks_terminals)
-        sample.printing_errors = self.printing_errors()
+        sample.printing_errors = self.printing_errors
         ends = np.flatnonzero(() if is_plain else self.flags & ENDS_EPISODE)
         is_series = len(ends) > 0 and bool((self.flags[ends] & NO_SUCCESSOR).mean() > 0.5)
         sample.course = Course(
-            self.file_rows, self.in_file(ends), self.in_file(self.unexplained_ends()), is_series
+            self.file_rows, self.in_file(ends), self.in_file(self.unexplained_ends), is_series
         )
         if len(left_out):
             actions = [self.actions[code] for code in self.codes[left_out].tolist()]

@@ -4,21 +4,39 @@ import re
 from collections.abc import Mapping
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
-from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cautio.compiled import Floats, Ints
 from cautio.predictive.learning.episodes import BLANK, Episodes
 from cautio.predictive.names import LONGEST_NAME, Names, spelt
 from cautio.predictive.reading.draft import ModelLimits
-from cautio.transitions.readers.cells import flags, is_text, labels, numbers, require_finite
-from cautio.transitions.readers.names import ROLE_NAMES, compact, is_episode_id, plays
-from cautio.transitions.readers.plan import Options, require_one, require_present, require_unique
+from cautio.transitions.readers.cells import labels, numbers, require_finite
+from cautio.transitions.readers.clocks import (
+    STEADY,
+    Clock,
+    clocks_among,
+    counts_evenly,
+    out_of_order,
+    ticks_of,
+)
+from cautio.transitions.readers.column import Gatherer
+from cautio.transitions.readers.flags import blips, flags_of
+from cautio.transitions.readers.names import (
+    ALIKE_OR_APART,
+    ROLE_NAMES,
+    Spellings,
+    compact,
+    is_clock,
+    is_episode_id,
+    plays,
+)
+from cautio.transitions.readers.options import Options
+from cautio.transitions.readers.plan import require_one, require_present, require_unique
 from cautio.transitions.readers.read import HDF5_MAGIC, opened
+from cautio.transitions.readers.runs import ends_of, groups_of
 from cautio.transitions.readers.source import (
     CellError,
     Cells,
@@ -45,9 +63,9 @@ _NAMES = {
         "behaviourprobability behaviorprobability behaviourprob behaviorprob",
         "p",
     ),
-    "step": (ROLE_NAMES["step"][0], "t turn"),
 }
-_ENDS, _NOTHING = ("terminal", "timeout", "episode_end"), "\0"
+_TURNS = "turn", "round", "move"
+_ENDS = "terminal", "timeout", "episode_end"
 
 
 class EpisodesRead(NamedTuple):
@@ -58,18 +76,15 @@ class EpisodesRead(NamedTuple):
 
 class _Labels:
     def __init__(self, most: int) -> None:
-        self.codes, self._spellings, self._most = dict[str, int](), dict[str, str](), most
+        self.codes, self._spellings, self._most = dict[str, int](), Spellings(), most
 
     def encode(self, cells: Cells) -> Ints:
         if isinstance(cells, np.ndarray) and cells.dtype.kind == "U" and cells.size == len(cells):
             cells = pa.array(cells.ravel())
-        if is_text(cells) or (isinstance(cells, pa.Array) and cells.null_count):
-            cells = pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
-            cells = pc.if_else(pc.equal(cells, ""), _NOTHING, cells)
         distinct, positions = labels(cells)
         codes = np.full(len(distinct), BLANK)
         for position, value in enumerate(distinct):
-            if value == _NOTHING or value != value:
+            if value is None:
                 continue
             # A column with a blank is saved as decimals.
             name = re.sub(r"^(-?\d+)[.,]0+$", r"\1", spelt(value))
@@ -77,12 +92,8 @@ class _Labels:
                 fault = (
                     f"is {quoted(name)}, but a name is at most {LONGEST_NAME} printable characters"
                 )
-            elif (
-                len(name) > 2 and (other := self._spellings.setdefault(_plain(name), name)) != name
-            ):
-                fault = (
-                    f"is {quoted(name)}, and others are {quoted(other)}. Spell them alike or apart"
-                )
+            elif other := self._spellings.other_than(name):
+                fault = f"is {quoted(name)}, and others are {quoted(other)}. {ALIKE_OR_APART}"
             elif len(self.codes) == self._most and name not in self.codes:
                 fault = f"takes it past {self._most} distinct names. Discretise it"
             else:
@@ -94,10 +105,6 @@ class _Labels:
     def in_order(self, codes: Ints) -> tuple[Names, Ints]:
         names = Names(sorted(self.codes, key=lambda name: (name.isdecimal() * len(name), name)))
         return names, np.array([*(names.codes[name] for name in self.codes), BLANK])[codes]
-
-
-def _plain(name: str) -> str:
-    return normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _number(cells: Cells, decimal_comma: bool, is_chance: bool) -> Floats:
@@ -138,30 +145,36 @@ class _Table:
     def __init__(
         self, source: Source, given: Mapping[str, str], limits: Limits, most: ModelLimits
     ) -> None:
-        self.roles, self.order = _roles_of(source.names, given), source.names
+        self.roles, self.order, self.format = (
+            _roles_of(source.names, given),
+            source.names,
+            source.format,
+        )
         free = [name for name in source.names if name not in self.roles.values()]
-        self.ids = [given["episode"]] if "episode" in given else [*filter(is_episode_id, free)]
-        self.ends = [name for name in free if any(plays(role, name) for role in _ENDS)]
-        self.begins = [name for name in free if plays("episode_start", name)]
+        ids = [given["episode"]] if "episode" in given else [*filter(is_episode_id, free)]
+        flagged = [name for name in free if any(plays(r, name) for r in (*_ENDS, "episode_start"))]
         self.labels = {
             role: _Labels(getattr(most, f"{role}s")) for role in ("action", "observation", "state")
         }
-        readers: dict[str, Any] = {name: _Labels(limits.rows).encode for name in self.ids}
-        readers |= dict.fromkeys([*self.ends, *self.begins], flags)
+        readers: dict[str, Any] = {}
         for role, name in self.roles.items():
             if own := self.labels.get(role.removeprefix("next_")):
                 readers[name] = own.encode
-            elif role != "episode":
+            elif role not in ("episode", "step"):
                 readers[name] = partial(
                     _number, decimal_comma=source.decimal_comma, is_chance=role == "probability"
                 )
-        require_unique(readers, source.names)
+        needed = [*ids, *flagged, *([given["step"]] if "step" in given else [])]
+        require_unique([*readers, *needed], source.names)
+        spare = [name for name in free if name not in needed and source.names.count(name) == 1]
+        others = Gatherer(needed, spare, source.decimal_comma)
         parts, count, lines, cuts = {name: [] for name in readers}, 0, [], []  # type: ignore[var-annotated]
-        for batch in source.batches([*readers]):
+        for batch in source.batches([*readers, *needed, *spare]):
             batch.first_row, count = count, count + len(batch)
             limits.require("rows", count)
             lines += [] if batch.lines is None else [np.asarray(batch.lines)]
             cuts += [] if batch.episode is None else [batch.first_row]
+            others.add(batch)
             for name, read in readers.items():
                 parts[name].append(batch.read(name, read))
         if count == 0:
@@ -170,8 +183,13 @@ class _Table:
             name: np.concatenate(own) for name, own in parts.items()
         }
         self.count, self._lines, self._cuts = count, np.concatenate(lines) if lines else None, cuts
-        for name in self.ids:
-            self.require(name, np.flatnonzero(self.columns[name] == BLANK), "is empty")
+        self._others, self._flagged = others.finish(), flagged
+        self._spare = [self._others[name] for name in spare if name in self._others]
+        self.ids = [self._others[name] for name in ids]
+        for column in self.ids:
+            if "" in column.labels:
+                blanks = np.flatnonzero(column.codes == column.labels.index(""))
+                self.require(column.name, blanks, "is empty")
 
     def of(self, role: str, rows: Ints) -> NDArray[Any]:
         blank = np.empty(0, np.int64 if role.removeprefix("next_") in self.labels else np.float64)
@@ -184,40 +202,96 @@ class _Table:
                 column, row, fault, line=None if self._lines is None else int(self._lines[row])
             )
 
+    def _flags(self, roles: tuple[str, ...]) -> NDArray[np.bool_]:
+        marked = np.zeros(self.count, bool)
+        for name in (name for name in self._flagged if any(plays(role, name) for role in roles)):
+            try:
+                marked |= flags_of(self._others[name])
+            except CellError as error:
+                self.require(name, np.array([error.row]), error.fault)
+        return marked
+
+    def _groups(self) -> Ints:
+        stored = np.isin(np.arange(self.count), self._cuts).cumsum()
+        return np.asarray(groups_of(self.ids, self.count) * (len(self._cuts) + 1) + stored)
+
+    def _steps(self) -> Clock | None:
+        """The column that orders each episode's rows, by its name or by what it does."""
+        if "step" in self.roles:
+            return clocks_among([self._others[self.roles["step"]]], [])[0]
+        for column in [column for column in self.ids if compact(column.name) == "trial"]:
+            # The trials of a session are its steps.
+            if column.changes.mean() > 0.5 and column.numbers is not None:
+                others = groups_of([other for other in self.ids if other is not column], self.count)
+                if counts_evenly(column.numbers, ~ends_of(others)) and not self._has_counter():
+                    self.ids.remove(column)
+                    return Clock(column.name, column.numbers, True)
+        named = [c for c in self._spare if is_clock(c.name) or compact(c.name) in _TURNS]
+        named = [c for c in named if c.numbers is not None or c.seconds is not None]
+        clocks = clocks_among(named, [column for column in self._spare if column not in named])
+        groups = self._groups()
+        rows = groups.argsort(kind="stable")
+        matters = ~ends_of(groups[rows])
+        steady = [c for c in clocks if c.is_named or counts_evenly(c.times[rows], matters)]
+        return max(
+            steady, key=lambda c: (c.is_named, ticks_of(c.times[rows], matters).share), default=None
+        )
+
+    def _has_counter(self) -> bool:
+        return any(
+            is_clock(column.name) or compact(column.name) in _TURNS for column in self._spare
+        )
+
+    def _in_order(self, groups: Ints, steps: Clock | None) -> Ints:
+        rows = groups.argsort(kind="stable")
+        if steps is None:
+            return rows
+        matters = ~ends_of(groups[rows])
+        is_backwards = ticks_of(steps.times[rows], matters).direction < 0
+        if is_backwards and not steps.is_named:
+            raise out_of_order(steps.name, "counts down")
+        by_step = np.lexsort([steps.times, groups])
+        repeats = by_step[1:][matters[:-1] & (np.diff(steps.times[by_step]) == 0)]
+        if self.ids and steps.is_named and not len(repeats):
+            return by_step
+        rows = rows[::-1].copy() if is_backwards else rows
+        # An id that is used again starts from the first step again. Then the file's order stands.
+        times, is_same = steps.times[rows], np.diff(groups[rows]) == 0
+        restarts = (times[1:] == np.nanmin(times)) & (np.diff(times) < 0)
+        if self.ids and not restarts[is_same & (np.diff(times) <= 0)].all():
+            self.require(steps.name, repeats, "repeats a step of its episode")
+        return rows
+
     def episodes(self) -> tuple[Ints, NDArray[np.bool_]]:
         """The rows, with each episode's together and in order, and which of those begin one."""
-        groups = np.isin(np.arange(self.count), self._cuts).cumsum()
-        for name in self.ids:
-            groups = np.unique(groups * self.count + self.columns[name], return_inverse=True)[1]
-        rows = groups.argsort(kind="stable")
-        if self.ids and len(steps := self.of("step", np.arange(self.count))):
-            by_step = np.lexsort([steps, groups])
-            repeats = by_step[1:][(np.diff(groups[by_step]) == 0) & (np.diff(steps[by_step]) == 0)]
-            # An id that is used again starts from the first step again. Then the file's order
-            # stands.
-            falls = (np.diff(groups[rows]) == 0) & (np.diff(steps[rows]) <= 0)
-            if not len(repeats):
-                rows = by_step
-            elif not ((steps[rows[1:]] == steps.min()) & (np.diff(steps[rows]) < 0))[falls].all():
-                self.require(self.roles["step"], repeats, "repeats a step of its episode")
-        begins = np.diff(groups[rows], prepend=-1) != 0
-        for name in self.begins:
-            begins |= self.columns[name][rows]
-        for name in self.ends:
-            begins[1:] |= self.columns[name][rows[:-1]]
-        if len(ticks := np.diff(self.of("step", rows))):
-            begins[1:] |= ticks <= 0
-            skips = ~begins[1:] & (ticks > 1.5 * ticks[~begins[1:]].min(initial=np.inf))
-            self.require(
-                self.roles["step"],
-                rows[1:][skips],
-                "skips a step, so the history before it is not known",
-            )
+        steps = self._steps()
+        rows = self._in_order(groups := self._groups(), steps)
+        begins = (np.diff(groups[rows], prepend=-1) != 0) | self._flags(("episode_start",))[rows]
+        begins[1:] |= self._flags(_ENDS)[rows[:-1]]
+        if steps:
+            self.roles["step"], times = steps.name, steps.times[rows]
+            begins[1:] |= np.diff(times) <= 0
+            ticks = ticks_of(times, np.append(~begins[1:], False))
+            # A person's moves come at uneven times, and then only their order counts.
+            is_counter = not (times % 1).any() and np.nanmin(np.abs(np.diff(times)), initial=2) <= 1
+            if is_counter or ticks.share >= STEADY:
+                skips = rows[1:][~begins[1:] & ~ticks.is_even[:-1]]
+                self.require(
+                    steps.name, skips, "skips a step, so the history before it is not known"
+                )
+        for column in () if begins[1:].any() else self._spare:
+            if (marked := blips(column)) is not None:
+                raise unreadable(
+                    f"The column {quoted(column.name)} looks like a flag, and may mark the end of "
+                    f"an episode, as at row {marked.argmax()}. If so, make it true or false and "
+                    "call it `done`. If the rows are one episode, remove it.",
+                    column=column.name[:64],
+                )
         for role in ("observation", "state"):
             own, following = self.of(role, rows)[1:], self.of(f"next_{role}", rows)[:-1]
             if len(own) and len(following):
                 breaks = (own != following) & (own != BLANK) & (following != BLANK)
-                is_marked = self.ids or self.ends or self.begins
+                is_marked = self.ids or self._flagged
                 # In a bare table of transitions, a break is all that shows where an episode ends.
                 begins[1:] |= breaks & (not is_marked)
                 self.require(
@@ -263,12 +337,29 @@ def read_episodes(
         np.append(np.flatnonzero(begins), len(rows)),
         (table.of(role, rows) for role in ("reward", "probability")),
     )
-    roles = table.roles | ({"episode": ", ".join(table.ids)} if table.ids else {})
+    roles = table.roles | (
+        {"episode": ", ".join(column.name for column in table.ids)} if table.ids else {}
+    )
     return EpisodesRead(
         Episodes(names, observes_first, starts, rows, *coded.values(), *values),
         roles,
         source.format,
     )
+
+
+def _doubt_of_order(table: _Table) -> str | None:
+    """An observation that its author put after the action came after it."""
+    names, action = table.order, table.order.index(table.roles["action"])
+    if names.index(table.roles["observation"]) < action:
+        return "The observation stands before the action"
+    # Action, observation and reward are in alphabetical order anyway. An id or a step is not.
+    is_by_tool = table.format == "json" or any(
+        names.index(name) > action
+        for name in (*(column.name for column in table.ids), table.roles.get("step"))
+        if name in names
+    )
+    is_sorted = names in (sorted(names), sorted(names, key=str.casefold))
+    return "The columns are in alphabetical order" if is_sorted and is_by_tool else None
 
 
 def _observed(
@@ -282,13 +373,11 @@ def _observed(
         return own if is_first else following, is_first
     if lacks_firsts:
         return np.roll(own, -1), False
-    is_left = len(own) and table.order.index(table.roles["observation"]) < table.order.index(
-        table.roles["action"]
-    )
-    if observes_first is None and is_left and (own != BLANK).all():
+    doubt = _doubt_of_order(table) if observes_first is None and len(own) else None
+    if doubt and (own != BLANK).all():
         raise unreadable(
-            "The observation stands before the action, so it may have been seen before it or "
-            "after. Set observes_first to true or false.",
+            f"{doubt}, so the observation may have been seen before the action or after. Set "
+            "observes_first to true or false.",
             column=table.roles["observation"][:64],
         )
     return own, bool(observes_first and len(own))

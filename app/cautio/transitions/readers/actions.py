@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cautio.transitions.assumptions import Action
 from cautio.transitions.readers.cells import labels
+from cautio.transitions.readers.names import ALIKE_OR_APART, Spellings
 from cautio.transitions.readers.source import CellError, Cells, Source, quoted, unreadable
 from cautio.transitions.sample import ACTION_RULE, action_order, is_action
 
@@ -26,13 +27,20 @@ class Actions:
         # In a format with types, the text "1" is not the number 1.
         self._text_is_typed = source.format not in ("csv", "json")
         self._codes: dict[Action, int] = {}
+        self._spellings = Spellings()
 
     def encode(self, cells: Cells) -> NDArray[np.int32]:
+        """A blank is −1."""
         distinct, positions = labels(cells)
         codes = np.empty(len(distinct), np.int32)
         for position, value in enumerate(distinct):
             action = self._action(value)
-            if not is_action(action):
+            if value is None or (isinstance(action, float) and math.isnan(action)):
+                codes[position] = -1
+                continue
+            if isinstance(action, str) and (other := self._spellings.other_than(action)):
+                fault = f"is {quoted(value)}, and others are {quoted(other)}. {ALIKE_OR_APART}"
+            elif not is_action(action):
                 fault = f"is {quoted(value)}, but {ACTION_RULE}"
             elif len(self._codes) == self._most and action not in self._codes:
                 fault = f"takes it past {self._most} distinct actions. {_ADVICE}"
@@ -69,4 +77,4 @@ class Actions:
             detail = f"The column {quoted(self._column)} is continuous, with {fractions} values."
             raise unreadable(f"{detail} {_ADVICE}.", column=self._column[:64])
         ordered = sorted(self._codes, key=action_order)
-        return ordered, np.array([ordered.index(action) for action in self._codes], np.int32)[codes]
+        return ordered, np.array([*map(ordered.index, self._codes), -1], np.int32)[codes]

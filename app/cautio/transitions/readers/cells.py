@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from cautio.transitions.readers.source import CellError, Cells, quoted
 from cautio.transitions.sample import LARGEST_NUMBER
 
-_TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0")
-_FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0")
 _NEARLY_A_NUMBER = r"^\s*(true|false|[\[(].*\d.*|\W?[\d.,]*\d\s*\D{0,4})\s*$"
 _MISSING = pa.array(["", "NA", "None", "null"])
 
@@ -127,7 +125,7 @@ def looks_numeric(cells: Cells, decimal_comma: bool) -> bool:
 
 
 def labels(cells: Cells) -> tuple[list[Any], NDArray[Any]]:
-    """The distinct values, and each row's position among them. float32 values stay float32."""
+    """The distinct values, and each row's position among them. A blank is None."""
     if isinstance(cells, np.ndarray) or hasattr(cells.type, "value_type"):
         is_words = isinstance(cells, np.ndarray) and cells.dtype.kind in "SUO"
         values = cells.reshape(len(cells), -1) if is_words else numbers(cells, False)
@@ -140,19 +138,10 @@ def labels(cells: Cells) -> tuple[list[Any], NDArray[Any]]:
     if is_text(cells):
         cells = pc.utf8_trim_whitespace(cells)
         cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    if cells.null_count:
-        raise CellError(pc.index(cells.is_null(), True).as_py(), "is empty")
-    encoded = cells.dictionary_encode()
+    if pa.types.is_null(cells.type):
+        cells = cells.cast(pa.string())
+    encoded = cells.dictionary_encode(null_encoding="encode")
     distinct = encoded.dictionary
     is_single = distinct.type == pa.float32()
-    return list(
-        distinct.to_numpy()
-    ) if is_single else distinct.to_pylist(), encoded.indices.to_numpy()
-
-
-def flags(cells: Cells) -> NDArray[np.bool_]:
-    distinct, codes = labels(cells)
-    for code, value in enumerate(distinct):
-        if str(value).casefold() not in _TRUE + _FALSE:
-            raise CellError(int(np.argmax(codes == code)), f"is {quoted(value)}, not true or false")
-    return np.asarray(np.array([str(value).casefold() in _TRUE for value in distinct])[codes])
+    values = distinct.to_numpy(zero_copy_only=False) if is_single else distinct.to_pylist()
+    return [None if x != x else x for x in values], encoded.indices.to_numpy()

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.options import Options
 from cautio.transitions.readers.source import Batch, Source, quoted, unreadable
 
 _DELIMITERS = ",;\t| "

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import h5py
 
 from cautio.transitions.readers.arrays import Arrays, episode_source, flat_source
-from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.options import Options
 from cautio.transitions.readers.source import Limits, Source, quoted, unreadable
 
 _DEEPEST = 8

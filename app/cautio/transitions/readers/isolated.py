@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from cautio.errors import TooLargeError, UnreadableFileError
 from cautio.transitions.log import Log
-from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.options import Options
 from cautio.transitions.readers.read import Reading, read_file
 from cautio.transitions.readers.source import Limits, unreadable
 
@@ -49,18 +49,18 @@ def read_isolated(file: BinaryIO, options: Options, limits: Limits) -> Reading:
         outcome = json.loads(output.readline())
         if "error" in outcome:
             raise _ERRORS[outcome["error"]](outcome["detail"], **outcome["facts"])
-        return Reading(Log.load(output), outcome["format"], outcome["roles"])
+        return Reading(Log.load(output), *outcome["reading"])
 
 
 def _serve(file: BinaryIO, output: BinaryIO) -> None:
     options, limits = json.load(sys.stdin)
     try:
-        log, format, roles = read_file(file, Options(**options), Limits(*limits))
+        log, *described = read_file(file, Options(**options), Limits(*limits))
     except (TooLargeError, UnreadableFileError) as error:
         outcome = {"error": error.name, "detail": error.detail, "facts": error.facts}
         output.write(json.dumps(outcome).encode() + b"\n")
     else:
-        output.write(json.dumps({"format": format, "roles": roles}).encode() + b"\n")
+        output.write(json.dumps({"reading": described}).encode() + b"\n")
         log.save(output)
 
 

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from cautio.transitions.readers.arrays import Arrays, episode_source, flat_source
-from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.options import Options
 from cautio.transitions.readers.source import Batch, Source, quoted, unreadable
 
 _CHUNK = 2**20

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from cautio.transitions.assumptions import Action
-from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.options import Options
 from cautio.transitions.readers.read import read_file
 from cautio.transitions.readers.source import Limits
 
@@ -19,7 +19,7 @@ def lookup_in(
     file: BinaryIO, columns: Mapping[str, str | list[str]] | None = None, **options: Any
 ) -> Callable[[Action, Sequence[float], float, Sequence[float]], bool]:
     """Whether the file holds a transition. The arguments are those of an upload."""
-    named = Options.of(columns or {}, **options)
+    named = Options.of(columns, **options)
     log = read_file(file, named, _NO_LIMITS).log
     rows = np.flatnonzero(log.usable() | log.terminal())
     rows = rows[np.argsort(log.table[rows, 0])]

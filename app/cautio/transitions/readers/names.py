@@ -10,7 +10,7 @@ ROLE_NAMES = {
     "terminal": (
         "terminal terminals terminated terminateds termination terminations isterminal "
         "isterminated terminalflag absorbing nextterminated nextterminal",
-        "done dones isdone doneflag donesfloat nextdone gameover",
+        "done dones isdone doneflag donesfloat nextdone gameover episodeterminals",
     ),
     "not_terminal": ("notdone notdones notterminal nonterminal nonterminals",),
     "episode_end": ("islast episodeend episodeends endofepisode",),
@@ -19,15 +19,35 @@ ROLE_NAMES = {
         "timeout timeouts truncated truncateds truncation truncations timelimittruncated "
         "nexttruncated",
     ),
-    "step": ("step steps timestep timesteps stepid episodestep", "t time timestamp date datetime"),
 }
 _EPISODE = re.compile(
-    r"(episode|eps?|trajectory|traj|trial|run|rollout|patient|subject|session|game|env)"
+    r"(episode|eps?|trajectory|traj|trial|run|rollout|patient|subject|session|game|env|agent)"
     r"(s|ids?|idx|index|no|nr|num|number|count|uuid)?"
 )
-_INDEX = re.compile(r"|index|unnamed\d*|indexlevel\d+|row")
+_ID_WORDS = {"id", "ids", "uuid", "guid", "batch", "lot", "worker", "seed", "experiment"}
+_INDEX = re.compile(r"|index|unnamed\d*|indexlevel\d+|row|id|rowid")
+_CLOCK = re.compile(r"t|time|timestamps?|date|datetime|elapsed|(time|episode)?steps?|stepid")
+_CLOCK_QUALIFIERS = re.compile(
+    r"[munµμ]?s|secs?|(milli|micro|nano)?seconds?|min|mins|minutes?|h|hrs?|hours?|d|days?|in|of|"
+    r"utc|gmt|local|unix|epoch|iso|sim|simulation|wall|clock|global|sample|stamp|id|index|idx|no|"
+    r"nr|num|number|count"
+)
+_NOTE_WORDS = {"note", "notes", "comment", "comments", "remark", "remarks"}
+ALIKE_OR_APART = "Spell them alike or apart"
 _NEXT_MARK = r"['′]+$|(?<=[a-z])_$|_t(p|\+)1$"
 _STATE_WORD = r"(?:observations?|states?|obs)"
+
+
+class Spellings:
+    """Labels that differ only in case or a full stop are more likely a slip than two things."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, str] = {}
+
+    def other_than(self, label: str) -> str | None:
+        plain = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        first = self._seen.setdefault(plain, label) if len(label) > 2 else label
+        return None if first == label else first
 
 
 def words(name: str) -> list[str]:
@@ -49,6 +69,30 @@ def is_fallback(role: str, name: str) -> bool:
 
 def is_episode_id(name: str) -> bool:
     return bool(_EPISODE.fullmatch(compact(name)))
+
+
+def may_be_id(name: str) -> bool:
+    return bool(_ID_WORDS.intersection(words(name)))
+
+
+def is_clock(name: str) -> bool:
+    """Whatever unit it has. `T (°C)` is a temperature, so a letter alone needs a unit of time."""
+    bare = words(re.sub(r"[(\[].*[)\]]", " ", name))
+    parts = words(name) if bare == ["t"] else bare
+    own = [part for part in parts if not _CLOCK_QUALIFIERS.fullmatch(part)]
+    if own == ["t"] and {"min", "d", "h", "in", "no", "id"}.intersection(bare):
+        return False
+    return bool(_CLOCK.fullmatch("".join(own)))
+
+
+def is_note(name: str) -> bool:
+    return bool(_NOTE_WORDS.intersection(words(name)))
+
+
+def stem_of(name: str) -> str | None:
+    """What numbered columns such as u1 and u2 share."""
+    numbered = re.fullmatch(r"(\D+)\d+", compact(re.sub(r"\s*\(.*\)", "", name)))
+    return numbered[1] if numbered else None
 
 
 def is_index(name: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from cautio.transitions.readers.arrays import flat_source
-from cautio.transitions.readers.plan import Options
+from cautio.transitions.readers.options import Options
 from cautio.transitions.readers.source import Limits, Source, quoted, unreadable
 
 

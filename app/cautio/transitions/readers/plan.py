@@ -2,53 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 
 from cautio.transitions.readers.names import (
     ROLE_NAMES,
     compact,
     coordinate_of,
+    is_clock,
     is_earlier,
     is_episode_id,
     is_index,
     is_info,
-    plays,
+    may_be_id,
+    stem_of,
     words,
 )
+from cautio.transitions.readers.options import Roles
 from cautio.transitions.readers.source import listed, quoted, unreadable
 
-# For each role, the columns that have it.
-Roles = dict[str, list[str]]
-_SINGLE = ("action", "reward", "step")
-
-
-@dataclass(frozen=True)
-class Options:
-    """The user's own mapping, which comes before any usual name, and the lags of a series."""
-
-    columns: Roles = field(default_factory=dict)
-    lags: int = 0
-    action_lags: int = 0
-    was_float32: bool = False
-
-    @classmethod
-    def of(
-        cls,
-        columns: Mapping[str, str | list[str]],
-        lags: int = 0,
-        action_lags: int = 0,
-        float32: bool = False,
-    ) -> "Options":
-        """From the fields of an upload."""
-        listed = {role: [x] if isinstance(x, str) else x for role, x in columns.items()}
-        return cls(listed, lags, action_lags, float32)
-
-    def names(self, role: str, name: str) -> bool:
-        """Whether this is a column of the role."""
-        if role in self.columns:
-            return name.strip() in self.columns[role]
-        return plays(role, name)
+_SINGLE = ("action", "reward")
 
 
 def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[str]]) -> Roles:
@@ -63,30 +35,34 @@ def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[
 
     keys = {name: coordinate_of(name) for name in free}
     followed = {key for key, is_next in keys.values() if is_next}
+
+    def is_coordinate(name: str) -> bool:
+        """A short name that has a successor, such as t with next_t, is a coordinate."""
+        return not keys[name][1] and keys[name][0] in followed
+
     for role, groups in ROLE_NAMES.items():
         for rank, group in enumerate(groups):
-            # A short name that has a successor, such as t with next_t, is a coordinate.
-            is_weak = role == "step" or (rank > 0 and role in ("action", "reward"))
-            found = [
-                name
-                for name in free
-                if compact(name) in group.split()
-                and not (is_weak and not keys[name][1] and keys[name][0] in followed)
-            ]
+            is_weak = rank > 0 and role in _SINGLE
+            found = [name for name in free if compact(name) in group.split()]
+            found = [name for name in found if not (is_weak and is_coordinate(name))]
             if role not in given and (rank == 0 or not roles.get(role)):
                 take(role, found)
-            elif role in ("terminal", "step"):
-                # Beside a terminal column, `done` only says that the episode ended somehow.
-                take("episode_end" if role == "terminal" else "ignore", found)
+            elif role == "terminal":
+                # Beside a terminal column, `done` may only say that the episode ended somehow.
+                take("episode_end", found)
+    clocks = [name for name in free if is_clock(name) and not is_coordinate(name)]
+    take("ignore" if "step" in given else "step", clocks)
     if "episode" not in given:
         take("episode", [name for name in free if is_episode_id(name)])
     taken = {compact(name) for columns in roles.values() for name in columns}
-    take("ignore", [n for n in free if is_info(n) or (keys[n][1] and keys[n][0] in taken)])
-    take("unplaced", [name for name in free if is_index(name)])
+    take("ignore", [name for name in free if keys[name][1] and keys[name][0] in taken])
+    asides = [name for name in free if is_info(name) or is_index(name) or may_be_id(name)]
+    take("unplaced", [name for name in asides if not (is_coordinate(name) or keys[name][1])])
     _require_one_each(roles, names)
 
     state, successors = _state_columns(free, given, is_numeric)
     roles["state"], roles["next_state"] = state, successors
+    _require_one_input(roles, free, given)
     take("unplaced", [name for name in free if name not in state + successors])
     counts = Counter(names)
     take("ignore", [name for name in roles["unplaced"] if counts[name] > 1])
@@ -104,7 +80,15 @@ def _require_one_each(roles: Roles, names: list[str]) -> None:
             "with a few distinct values."
         )
     for role in _SINGLE:
-        require_one(role, roles.get(role, []), names, is_needed=role != "step")
+        require_one(role, roles.get(role, []), names, is_needed=True)
+
+
+def _require_one_input(roles: Roles, free: list[str], given: Roles) -> None:
+    (action,) = roles["action"]
+    placed = {*given.get("state", []), *(roles["state"] if roles["next_state"] else ())}
+    stem = stem_of(action)
+    if stem and (twins := [n for n in free if stem_of(n) == stem and n not in placed]):
+        raise _unplaced(twins, f"may be a second input, beside {quoted(action)}")
 
 
 def require_present(given: Iterable[str], names: list[str]) -> None:

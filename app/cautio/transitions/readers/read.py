@@ -11,16 +11,18 @@ from zipfile import BadZipFile
 
 import pyarrow as pa
 
-from cautio.transitions.log import TERMINAL, Log
+from cautio.transitions.log import Log
 from cautio.transitions.readers.cells import looks_numeric
 from cautio.transitions.readers.delimited import read_delimited
 from cautio.transitions.readers.hdf5 import read_hdf5
 from cautio.transitions.readers.json_records import read_json
+from cautio.transitions.readers.layout import lay_out
 from cautio.transitions.readers.npz import read_npz
+from cautio.transitions.readers.options import Options, Roles
 from cautio.transitions.readers.parquet import read_parquet
-from cautio.transitions.readers.plan import Options, Roles, plan
+from cautio.transitions.readers.plan import plan
 from cautio.transitions.readers.rows import read_rows
-from cautio.transitions.readers.series import link_rows, with_lags
+from cautio.transitions.readers.series import with_lags
 from cautio.transitions.readers.source import Limits, Source, quoted, unreadable
 
 HDF5_MAGIC = b"\x89HDF"
@@ -42,6 +44,7 @@ class Reading(NamedTuple):
     log: Log
     format: str
     roles: Roles
+    rows_read: int
 
 
 @contextmanager
@@ -66,17 +69,16 @@ def opened(file: BinaryIO, options: Options, limits: Limits) -> Iterator[Source]
 
 def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
     with opened(file, options, limits) as source:
+        options = options.for_file(source.names)
         roles = plan(source.names, options.columns, lambda names: _numeric(source, names))
-        log = read_rows(source, roles, limits)
+        rows, bits = read_rows(source, roles, limits)
+    count = len(rows)
+    if rows.is_series:
+        _require_episodes_by_row(source, roles)
+    log = lay_out(rows, bits, options)
+    del rows
     # Arrow would keep its buffers, on top of the index that is built next.
     pa.default_memory_pool().release_unused()
-    if roles.keys() & {"terminal", "not_terminal"} and not (log.flags & TERMINAL).any():
-        log.marks_terminals = True
-    if options.was_float32:
-        log.bits = [min(bits, 32) for bits in log.bits]
-    if "next_state" not in roles:
-        _require_episodes_by_row(source, roles)
-        link_rows(log)
     if options.lags or options.action_lags:
         log = with_lags(log, options.lags, options.action_lags, limits)
     if not (log.usable().any() or log.terminal().any()):
@@ -85,7 +87,7 @@ def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
             "each episode's rows together and in order."
         )
     ignored = [*roles.get("ignore", []), *source.extras]
-    return Reading(log, source.format, {**roles, "ignore": ignored})
+    return Reading(log, source.format, {**roles, "ignore": ignored}, count)
 
 
 def _open(file: BinaryIO, head: bytes, kind: str, options: Options, limits: Limits) -> Source:

@@ -1,20 +1,11 @@
-"""Successors and lagged states, taken from neighbouring rows but never across an episode's end."""
+"""Lagged states, taken from neighbouring rows but never across an episode's end."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from cautio.transitions.log import ENDS_EPISODE, NO_HISTORY, NO_SUCCESSOR, Log
-from cautio.transitions.readers.source import BATCH_ROWS, Limits, unreadable
-
-
-def link_rows(log: Log) -> None:
-    """Give each row the next row's state as its successor."""
-    d, is_last = len(log.coordinates), log.flags & ENDS_EPISODE > 0
-    for start in range(0, len(is_last), BATCH_ROWS):
-        rows = start + np.flatnonzero(~is_last[start : start + BATCH_ROWS])
-        log.table[rows, d:-1] = log.table[rows + 1, :d]
-    log.flags[is_last] |= NO_SUCCESSOR
+from cautio.transitions.log import ENDS_EPISODE, NO_HISTORY, Log
+from cautio.transitions.readers.source import Limits, unreadable
 
 
 def with_lags(log: Log, lags: int, action_lags: int, limits: Limits) -> Log:
@@ -44,4 +35,8 @@ def with_lags(log: Log, lags: int, action_lags: int, limits: Limits) -> Log:
     names = [*log.coordinates, *lagged, *(f"action[t-{lag + 1}]" for lag in range(action_lags))]
     bits = [min(pair) for pair in zip(log.bits[:d], log.bits[d:-1], strict=True)] * (1 + lags)
     bits += [64] * action_lags
-    return replace(log, table=table, coordinates=names, bits=[*bits, *bits, log.bits[-1]])
+    is_exact = [i in log.exact and d + i in log.exact for i in range(d)] * (1 + lags)
+    is_exact += [True] * action_lags
+    exact = np.flatnonzero([*is_exact, *is_exact, 2 * d in log.exact]).tolist()
+    bits = [*bits, *bits, log.bits[-1]]
+    return replace(log, table=table, coordinates=names, bits=bits, exact=exact)

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cautio.compiled import Floats, Ints
-from cautio.transitions.log import NO_SUCCESSOR, TERMINAL
+from cautio.compiled import Floats
 from cautio.transitions.readers.cells import numbers, require_finite
-from cautio.transitions.readers.plan import Roles
+from cautio.transitions.readers.options import Roles
 from cautio.transitions.readers.source import Batch, CellError, Limits, Source, unreadable
-from cautio.transitions.sample import LARGEST_NUMBER
 
 
 class Table:
@@ -22,28 +20,19 @@ class Table:
         self._table: Floats = np.empty((0, 0))
         self._widths: dict[str, int] = {}
         self._bits = dict.fromkeys(self._order, 64)
-        # Rows whose successor is blank, with their lines.
-        self.without_successor: list[tuple[Ints, Ints | None]] = []
 
-    def add(self, batch: Batch, flags: NDArray[np.uint8]) -> None:
+    def add(self, batch: Batch) -> None:
+        """Successors and rewards may be blank here, since some rows have no need of them."""
         convert = partial(numbers, decimal_comma=self._source.decimal_comma)
         values = {name: batch.read(name, convert) for name in self._bits}
         if not self._widths:
             self._start(values)
-        rows = self._rows(batch.first_row, batch.first_row + len(batch))
-        # A terminal row's successor is never used, so it may be anything.
-        excused = self._blank_successors(batch, values) | (flags & TERMINAL > 0)
-        column, d = 0, rows.shape[1] // 2
+        rows, column = self._rows(batch.first_row, batch.first_row + len(batch)), 0
         for name in self._order:
-            is_successor = bool(self._successors) and d <= column < 2 * d
             with batch.placing_errors(name):
-                self._check(name, values[name], excused if is_successor else None)
+                self._check(name, values[name])
             rows[:, column : column + self._widths[name]] = values[name]
             column += self._widths[name]
-        suspects = np.flatnonzero(excused)
-        missing = suspects[~(np.abs(rows[suspects, d:-1]) <= LARGEST_NUMBER).all(axis=1)]
-        rows[missing, d:-1] = rows[missing, :d]
-        flags[missing] |= NO_SUCCESSOR
 
     def finish(self, count: int) -> Floats:
         self._table.resize((count, self._table.shape[1]), refcheck=False)
@@ -56,8 +45,11 @@ class Table:
             for i in range(self._widths[name])
         ]
 
+    def sources(self) -> list[str]:
+        return [name for name in self._order for _ in range(self._widths[name])]
+
     def bits(self) -> list[int]:
-        return [self._bits[name] for name in self._order for _ in range(self._widths[name])]
+        return [self._bits[name] for name in self.sources()]
 
     def _start(self, values: dict[str, NDArray[Any]]) -> None:
         self._widths = {name: array.shape[1] for name, array in values.items()}
@@ -82,19 +74,14 @@ class Table:
             self._table.resize((max(stop, length * 5 // 4), width), refcheck=False)
         return self._table[start:stop]
 
-    def _blank_successors(self, batch: Batch, values: dict[str, NDArray[Any]]) -> NDArray[np.bool_]:
-        if not (self._successors and np.isnan(values[self._successors[0]]).any()):
-            return np.zeros(len(batch), bool)
-        is_blank = np.all([np.isnan(values[name]).all(axis=1) for name in self._successors], axis=0)
-        lines = None if batch.lines is None else batch.lines[is_blank]
-        self.without_successor.append((batch.first_row + np.flatnonzero(is_blank), lines))
-        return np.asarray(is_blank)
-
-    def _check(self, name: str, values: NDArray[Any], excused: NDArray[np.bool_] | None) -> None:
-        is_unwritten = excused is not None and excused.all() and values.shape[1] == 1
+    def _check(self, name: str, values: NDArray[Any]) -> None:
+        is_unwritten = name not in self._state and values.shape[1] == 1 and np.isnan(values).all()
         if values.shape[1] != self._widths[name] and not is_unwritten:
             fault = f"has {values.shape[1]} coordinates, but earlier rows have {self._widths[name]}"
             raise CellError(0, fault)
-        require_finite(values, excused)
+        if name in self._state:
+            require_finite(values)
+        elif name not in self._successors:
+            require_finite(values, np.isnan(values[:, 0]))
         if values.dtype.kind == "f":
             self._bits[name] = min(self._bits[name], 8 * values.dtype.itemsize)
