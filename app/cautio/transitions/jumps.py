@@ -9,7 +9,7 @@ from cautio.compiled import Floats
 
 Mask = NDArray[np.bool_]
 
-_ROWS_FITTED, _BLOCK_ROWS = 4000, 65_536
+_ROWS_FITTED, _BLOCK_ROWS = 4000, 8192
 # Misses are counted in medians. Laplace noise passes 25 of them once in thirty million values.
 SURPRISING, ASTONISHING = 25.0, 100.0
 # A miss of less than this share of a coordinate's span is no reset, however exact the rest is.
@@ -23,7 +23,7 @@ class Misses(NamedTuple):
     """For each row, in the coordinate in which its successor is most surprising."""
 
     size: Floats  # of the miss of a robust affine fit, in usual misses; 0 at a wall
-    stride: Floats  # of the step, as a share of the longest step that is no surprise
+    stride: Floats  # of a surprising step, as a share of the longest step that is no surprise
     share: float  # the usual miss as a share of the spread, in the coordinate that fits worst
 
 
@@ -37,11 +37,11 @@ def misses_of(
     size, stride = np.zeros(count), np.zeros(count)
     if len(seen) < d + 4:
         return Misses(size, stride, 0.0)
-    low, high = states.min(axis=0), states.max(axis=0)
+    low, high = np.array([(column.min(), column.max()) for column in states.T]).T
     span = np.where(high > low, high - low, 1.0)
     x, y = (states[seen] - low) / span, (successors[seen] - low) / span
     models, is_fitted = _fits(x, y, codes[seen], int(codes.max()) + 1)
-    usual = np.median(np.abs(y - _predicted(models, x, codes[seen])), axis=0)
+    usual = np.median(np.abs(y - _predicted(models, x.T, codes[seen]).T), axis=0)
     share = float((usual / np.maximum(y.std(axis=0), 1e-12)).max())
     steps = np.abs(y - x)
     # A slow sensor mostly stands still, and then moves by its last digit.
@@ -50,25 +50,31 @@ def misses_of(
     usual = np.maximum(usual, np.maximum(_LEAST_SHARE, 3 * quantum * is_slow) / SURPRISING)
     longest, worst = np.full(d, 1e-12), np.zeros(count, np.int64)
     for first in range(0, count, _BLOCK_ROWS):
-        rows = slice(first, first + _BLOCK_ROWS)
-        x, y = (states[rows] - low) / span, (successors[rows] - low) / span
-        predicted, steps = _predicted(models, x, codes[rows]), np.abs(y - x)
-        missed = np.abs(y - predicted) / usual
+        # With coordinates along the first axis, NumPy's loops are long.
+        rows, own = slice(first, first + _BLOCK_ROWS), codes[first : first + _BLOCK_ROWS]
+        x, y = (
+            (np.ascontiguousarray(part[rows].T) - low[:, None]) / span[:, None]
+            for part in (states, successors)
+        )
+        predicted, steps = _predicted(models, x, own), np.abs(y - x)
+        missed = np.abs(y - predicted) / usual[:, None]
         is_stopped = ((y == 0) & (predicted < 0)) | ((y == 1) & (predicted > 1))
-        missed[is_stopped.any(axis=1) | ~is_fitted[codes[rows]]] = 0.0
-        worst[rows] = missed.argmax(axis=1)
-        picked = np.arange(len(x)), worst[rows]
-        size[rows], stride[rows] = missed[picked], steps[picked]
-        is_usual = trusted[rows] & (size[rows] <= SURPRISING)
-        longest = np.maximum(longest, steps[is_usual].max(axis=0, initial=0.0))
+        size[rows] = missed.max(axis=0) * (is_fitted[own] & ~is_stopped.any(axis=0))
+        is_usual = size[rows] <= SURPRISING
+        longest = np.maximum(longest, (steps * (trusted[rows] & is_usual)).max(axis=1))
+        odd = np.flatnonzero(~is_usual)
+        worst[first + odd] = missed[:, odd].argmax(axis=0)
+        stride[first + odd] = steps[worst[first + odd], odd]
     return Misses(size, stride / longest[worst], share)
 
 
 def _predicted(models: Floats, x: Floats, codes: NDArray[np.integer]) -> Floats:
-    predicted = np.empty_like(x)
-    for code in np.flatnonzero(np.bincount(codes)):
-        rows = codes == code
-        predicted[rows] = x[rows] @ models[code, :-1] + models[code, -1]
+    """`x` and the result are coordinate × row."""
+    predicted, taken = np.empty_like(x), np.flatnonzero(np.bincount(codes))
+    for code in taken:
+        slopes, level = models[code, :-1].T, models[code, -1, :, None]
+        rows = np.flatnonzero(codes == code)
+        predicted[:, rows] = slopes @ x.take(rows, axis=1) + level
     return predicted
 
 

@@ -16,7 +16,7 @@ from cautio.transitions.readers.links import check_given_links, check_own_links
 from cautio.transitions.readers.names import coordinate_of, is_info, may_be_id
 from cautio.transitions.readers.options import Options
 from cautio.transitions.readers.padding import drop_padding, drop_unfilled
-from cautio.transitions.readers.plan import require_present
+from cautio.transitions.readers.plan import require_one_input, require_present
 from cautio.transitions.readers.rows import STORED_EPISODE, Rows
 from cautio.transitions.readers.runs import ends_of, groups_of, runs_of
 from cautio.transitions.sample import LARGEST_NUMBER
@@ -24,6 +24,8 @@ from cautio.transitions.sample import LARGEST_NUMBER
 
 def lay_out(rows: Rows, bits: list[int], options: Options) -> Log:
     """Each unplaced column is moved to the role that it turns out to have."""
+    constants = [column.name for column in rows.having("unplaced") if column.label_count == 1]
+    require_one_input(rows.roles, options.columns, constants)
     read_flags(rows, options)
     if options.padding is not False:
         drop_unfilled(rows, ends_of(groups_of(_ids(rows), len(rows))))

@@ -14,7 +14,7 @@ from cautio.transitions.readers.rows import Rows
 from cautio.transitions.readers.source import listed, quoted, unreadable
 
 # A column that changes at no more than this share of the links is a setting, not a measurement.
-_HELD = 0.25
+_HELD, _SENSOR_LEVELS = 0.25, 3
 # Links that an affine model fits no better than this share of the spread may join several runs,
 # and do if other links fit that much better.
 _POOR_FIT, _FAR_BETTER = 0.02, 0.1
@@ -118,7 +118,7 @@ def _judge_changes(rows: Rows, linked: Mask, is_surprising: Mask) -> Mask:
         if is_new_each_run and has_resets:
             ends |= changes
             rows.assign(column.name, "episode")
-        elif has_resets or not (is_info(column.name) or is_note(column.name)):
+        elif has_resets or not (is_info(column.name) or is_note(column.name) or _creeps(column)):
             doubted += [] if follows_action(column, rows.codes) else [column]
     if doubted := [column for column in doubted if (column.changes & linked & ~ends).any()]:
         changes = doubted[0].changes & linked & ~ends
@@ -131,6 +131,16 @@ def _judge_changes(rows: Rows, linked: Mask, is_surprising: Mask) -> Mask:
             rows=rows.some(changes),
         )
     return ends
+
+
+def _creeps(column: Column) -> bool:
+    """Whether it is a slow sensor, which moves up and down by its last digit."""
+    if column.numbers is None or column.label_count < _SENSOR_LEVELS:
+        return False
+    steps = np.diff(column.numbers)[column.changes[:-1]]
+    is_small = np.abs(steps) <= 2.5 * np.abs(steps).min()
+    is_two_way = min((steps > 0).sum(), (steps < 0).sum()) >= _SENSOR_LEVELS
+    return bool(is_two_way and is_small.mean() > 0.8 and (column.numbers % 1).any())
 
 
 def _require_one_run_at_a_time(rows: Rows) -> None:

@@ -62,7 +62,6 @@ def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[
 
     state, successors = _state_columns(free, given, is_numeric)
     roles["state"], roles["next_state"] = state, successors
-    _require_one_input(roles, free, given)
     take("unplaced", [name for name in free if name not in state + successors])
     counts = Counter(names)
     take("ignore", [name for name in roles["unplaced"] if counts[name] > 1])
@@ -83,11 +82,12 @@ def _require_one_each(roles: Roles, names: list[str]) -> None:
         require_one(role, roles.get(role, []), names, is_needed=True)
 
 
-def _require_one_input(roles: Roles, free: list[str], given: Roles) -> None:
-    (action,) = roles["action"]
-    placed = {*given.get("state", []), *(roles["state"] if roles["next_state"] else ())}
+def require_one_input(roles: Roles, given: Roles, constants: list[str]) -> None:
+    """A column that is numbered like the action is another input, unless it never changes."""
+    (action,), is_guessed = roles["action"], "state" not in given and "next_state" not in roles
+    free = [*roles.get("unplaced", []), *(roles["state"] if is_guessed else ())]
     stem = stem_of(action)
-    if stem and (twins := [n for n in free if stem_of(n) == stem and n not in placed]):
+    if stem and (twins := [n for n in free if stem_of(n) == stem and n not in constants]):
         raise _unplaced(twins, f"may be a second input, beside {quoted(action)}")
 
 
