@@ -14,6 +14,7 @@ from benchmarks import (
     scaling,
     start,
     uploads,
+    user_path,
 )
 from cautio.services.warm_up import warm_up
 
@@ -28,6 +29,7 @@ SUITES = {
     "hidden-state": hidden_state,
     "learning": learning,
     "real-systems": real_systems,
+    "user-path": user_path,
     "dryer": dryer,
     "deployment": deployment,
     "limits": limits,

@@ -22,6 +22,8 @@ from cautio.services.episodes import store_episodes
 from cautio.services.models import store_model
 from cautio.settings import Settings
 from cautio.store.store import Store
+from cautio.transitions.assumptions import Scope
+from cautio.transitions.view import View
 from tests.peers import Case
 from tests.processes import Deployment
 from tests.systems import paper, transitions, wave
@@ -56,6 +58,10 @@ def uploaded(content, **options):
     with tempfile.TemporaryFile() as file:
         file.write(content.encode() if isinstance(content, str) else content)
         return upload(_store().datasets, _SETTINGS, file, "log", read_upload_options(options))
+
+
+def stored_sample(dataset, episodes_end):
+    return _store().datasets.within(dataset, View(Scope(), episodes_end))
 
 
 def stored_model(content):
