@@ -1,9 +1,14 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
-from cautio.advice.constants import rounded_up
-from tests import gym
-from tests.helpers import ask, stored
+from cautio.compiled import deadline_in
+from cautio.errors import LeavesRegionError
+from cautio.services.diagnostics import diagnostics
+from cautio.transitions.audit import out_of_time
+from tests import gym, plants
+from tests.helpers import ROOT, ask, stored, stored_file, stored_sample, without
 
 
 def episodes(step, rng, count=40, length=40, d=2):
@@ -20,27 +25,37 @@ def episodes(step, rng, count=40, length=40, d=2):
 
 def proposal_for(log):
     dataset = stored(log)
-    proposal = ask("diagnostics", {"dataset": dataset})["proposal"]
+    proposal = ask("diagnostics", {"dataset": dataset, "time_limit": 600})["proposal"]
     assert proposal["passes_audit"]
     assert "never confirm" in proposal["caution"]
     return proposal, {"dataset": dataset, "upper": True} | proposal["assumptions"]
+
+
+def reason_for(log):
+    found = ask("diagnostics", {"dataset": stored(log), "time_limit": 600})
+    assert found["proposal"] is None
+    return found["no_proposal"]
+
+
+def awkward(name):
+    with (ROOT / "tests/data/awkward" / name).open("rb") as file:
+        return stored_file(file, name)
 
 
 def swing(x, action):
     return np.array([x[0] + 0.2 * x[1], 0.95 * x[1] - 0.2 * np.sin(x[0]) + 0.2 * action - 0.1])
 
 
-def test_a_smooth_system_gets_constants_above_the_true_ones_and_no_noise():
+def test_a_smooth_system_gets_constants_above_the_true_ones_and_next_to_no_noise():
     proposal, request = proposal_for(episodes(swing, np.random.default_rng(0)))
     assumptions, tested = proposal["assumptions"], proposal["back_test"]
     across, along = assumptions["scale"]
     assert assumptions["curvature"]["coordinates"][0] == 0
     assert 1 <= assumptions["curvature"]["coordinates"][1] / (0.2 * across**2 / along) <= 2.2
-    assert "disturbance" not in assumptions
+    assert assumptions["disturbance"]["dynamics"] * along < 1e-4
     assert (tested["held_out"], tested["held_out_count"], tested["misses"]) == ("episodes", 10, 0)
-    widths = [rounded_up(candidate["median_width"]) for candidate in proposal["scales"]]
-    assert widths == sorted(widths)
-    assert len(widths) > 3
+    assert len(proposal["scales"]) > 3
+    assert assumptions["scale"] == proposal["scales"][0]["scale"]
     assert (
         ask("bounds", request, initial_state=[0.1, 0.2], actions=[0, 1, 1])["method"] == "curvature"
     )
@@ -56,7 +71,7 @@ def test_a_wall_is_left_out_of_the_region():
     region, x = proposal["assumptions"]["region"], log["observations"]
     inside = ((x >= region["low"]) & (x <= region["high"])).all(axis=1)
     assert not (inside & (log["next_observations"][:, 0] == 0.9)).any()
-    assert inside[log["next_observations"][:, 0] < 0.9].mean() > 0.8
+    assert inside[log["next_observations"][:, 0] < 0.9].mean() > 0.6
     assert proposal["rough_rows"]
     assert not inside[proposal["rough_rows"]].any()
 
@@ -72,35 +87,103 @@ def test_noise_is_proposed_as_a_disturbance_that_covers_it():
     assert proposal["back_test"]["misses"] == 0
 
 
-def test_the_back_test_sees_an_episode_that_behaves_differently():
+def test_a_miss_in_the_back_test_leaves_no_proposal():
     log = episodes(swing, np.random.default_rng(3), count=8, length=200)
     held_out = slice(600, 800)
-    log["rewards"][held_out] += 0.01
-    proposal = ask("diagnostics", {"dataset": stored(log)})["proposal"]
-    assert proposal["back_test"]["misses"] > 50
-    assert "missed in" in " ".join(proposal["notes"])
+    log["rewards"][held_out] += 0.001
+    assert "missed in" in reason_for(log)
 
 
 @pytest.mark.parametrize("task", [gym.CART_POLE, gym.PENDULUM], ids=["CartPole", "Pendulum"])
 def test_a_pasted_proposal_gives_true_bounds_on_new_episodes(task):
-    rng = np.random.default_rng(4)
+    rng, answered = np.random.default_rng(4), 0
     _, request = proposal_for(task.log(rng, 3000))
-    for start in task.log(rng, 600)["observations"][::10].tolist():
+    assert "reward_range" not in request
+    for start in task.log(rng, 1200)["observations"][::20].tolist():
         actions = rng.integers(2, size=5).tolist()
-        answer = ask("bounds", request, initial_state=start, actions=actions)
-        assert answer["lower_bound"] <= task.run(start, actions)[0] <= answer["upper_bound"]
+        with suppress(LeavesRegionError):
+            answer = ask("bounds", request, initial_state=start, actions=actions)
+            assert answer["lower_bound"] <= task.run(start, actions)[0] <= answer["upper_bound"]
+            answered += 1
+    assert answered >= 20
 
 
-def test_too_few_rows_get_a_reason_in_place_of_a_proposal():
-    answer = ask(
-        "diagnostics", {"dataset": stored(episodes(swing, np.random.default_rng(5), 2, 9))}
+@pytest.mark.parametrize("plant", plants.TUNING, ids=lambda plant: plant.name)
+def test_no_answer_on_the_path_of_a_user_is_false(plant):
+    rng, outcomes = np.random.default_rng(7), []
+    for logging, rows in (("random", 1500), ("exploring", 400), ("on-policy", 200)):
+        outcomes += plants.user_path(plant, rng, rows, logging, 6)[1]
+    assert not any(outcome.is_false for outcome in outcomes)
+    assert any(outcome.is_answered for outcome in outcomes) or "band" in plant.name
+
+
+def test_a_thermostats_own_log_gets_no_proposal_for_want_of_rows_on_either_side():
+    """From 22, five times action 0 returns −1.165, in states that action 0 has never seen."""
+    found = ask("diagnostics", {"dataset": awkward("thermostat.csv")})
+    assert found["proposal"] is None
+    assert (
+        "action 1 has no rows above 21.9999 and action 0 has none below 22.0005"
+        in found["no_proposal"]
     )
-    assert answer["proposal"] is None
-    assert "needs 24 transitions" in answer["no_proposal"]
+
+
+def test_an_action_with_too_few_rows_is_named():
+    log = episodes(swing, np.random.default_rng(5))
+    log["actions"][::400] = 7
+    assert "needs 24 distinct rows that are not terminal, but action 7 has 4" in reason_for(log)
+
+
+def test_an_action_that_always_ends_the_episode_is_named():
+    rng = np.random.default_rng(5)
+    x, actions = rng.uniform(-1, 1, (600, 1)), rng.integers(2, size=600)
+    log = {"obs": x, "next_obs": 0.5 * x, "actions": actions, "rewards": x[:, 0]}
+    proposal, _ = proposal_for(log | {"terminals": actions == 1})
+    assert "without a usable successor: 1." in proposal["notes"][0]
+
+
+def scattered(x, rng):
+    actions = rng.integers(2, size=len(x))
+    return {"obs": x, "next_obs": 0.9 * x, "actions": actions, "rewards": x[:, 0]}
+
+
+@pytest.mark.parametrize(
+    "is_seen",
+    [
+        lambda x: x[:, 0] + x[:, 1] < 0.8,
+        lambda x: np.abs(x[:, 0] - x[:, 1]) < 0.8,
+        lambda x: np.abs(x[:, 0] - 0.3) > 0.1,
+        lambda x: np.hypot(x[:, 0] - 0.4, x[:, 1] - 0.4) > 0.3,
+        lambda x: x[:, :2].min(axis=1) < 0.1,
+    ],
+    ids=["corner", "band", "clusters", "hole", "notch"],
+)
+@pytest.mark.parametrize("d", [2, 3])
+def test_the_region_keeps_to_where_one_action_was_seen(is_seen, d):
+    rng = np.random.default_rng(6)
+    log = scattered(rng.uniform(-1, 1, (4000, d)), rng)
+    kept = is_seen(log["obs"]) | (log["actions"] == 0)
+    region = proposal_for({name: column[kept] for name, column in log.items()})[1]["region"]
+    assert is_seen(rng.uniform(region["low"], region["high"], (20_000, d))).all()
+    assert np.prod(np.subtract(region["high"], region["low"]) / 2) > 0.1
+
+
+def test_a_grid_with_a_cell_that_was_never_visited_gets_no_proposal():
+    rng = np.random.default_rng(6)
+    x = rng.integers(6, size=(3000, 2)).astype(float)
+    log = scattered(x, rng) | {"next_obs": 5 - x}
+    assert proposal_for(log)[1]["region"]["low"] == pytest.approx([-0.1, -0.1], abs=0.01)
+    kept = (x != 2).any(axis=1)
+    assert "one box" in reason_for({name: column[kept] for name, column in log.items()})
+
+
+def test_states_on_a_line_say_nothing_about_the_plane():
+    rng = np.random.default_rng(6)
+    log = scattered(rng.uniform(-1, 1, (600, 1)) * [1.0, 2.0], rng)
+    assert "one box that the rows of every action fill" in reason_for(log)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_round_edge_gets_a_box_inside_it_and_a_warning(seed):
+def test_a_round_edge_gets_a_box_inside_it(seed):
     rng = np.random.default_rng(seed)
     x = rng.uniform(-1, 1, (4000, 2))
     x = x[np.linalg.norm(x, axis=1) < 1]
@@ -110,4 +193,99 @@ def test_a_round_edge_gets_a_box_inside_it_and_a_warning(seed):
     region = proposal["assumptions"]["region"]
     assert np.linalg.norm(np.abs([region["low"], region["high"]]).max(axis=0)) <= 1
     assert np.prod(np.subtract(region["high"], region["low"])) > 1
-    assert "sides of a box" in " ".join(proposal["notes"])
+
+
+@pytest.mark.parametrize("count", [5, 100])
+def test_no_box_is_picked_between_ends_or_shocks_that_come_by_chance(count):
+    rng = np.random.default_rng(count)
+    log = scattered(rng.uniform(-1, 1, (2000, 2)), rng)
+    is_hit = np.arange(2000) < count
+    assert "amid states from which others went on" in reason_for(log | {"terminals": is_hit})
+    assert "unlike all the rows around" in reason_for(
+        log | {"rewards": log["rewards"] - 5 * is_hit}
+    )
+
+
+def walk(rng, low, high):
+    """Episodes of a random walk that pays 2 for each step, and −3 for the one that ends it."""
+    plant = plants.Plant(
+        "walk",
+        lambda x, u: x + 0.2 * u - 0.1,
+        lambda x, u: 2.0,
+        plants.between(-0.5, 0.5),
+        None,
+        length=40,
+        ends=lambda y: not low < y[0] < high,
+        last_reward=-5,
+    )
+    names = ["episode", "obs", "actions", "rewards", "next_obs", "terminals", "timeouts"]
+    columns = zip(*plant.log(rng, 1500, 1.0), strict=True)
+    return dict(zip(names, map(np.array, columns), strict=True))
+
+
+def test_a_range_is_derived_only_where_episodes_were_seen_to_end_on_both_sides():
+    rng = np.random.default_rng(8)
+    assert proposal_for(walk(rng, -0.6, 0.6))[1]["reward_range"] == {"low": -3, "high": 2}
+    assert "reward_range" not in proposal_for(walk(rng, -9, 0.6))[1]
+
+
+def test_unexplained_ends_are_never_decided_for_the_user():
+    log = without(walk(np.random.default_rng(9), -0.6, 0.6), "terminals", "timeouts")
+    proposal, request = proposal_for(log | {"rewards": np.full(1500, 2.0)})
+    assert not {"episodes_end", "reward_range"} & set(request)
+    assert "must declare episodes_end" in proposal["notes"][0]
+    assert -0.6 < request["region"]["low"][0] < request["region"]["high"][0] < 0.6
+    for ends in (True, False):
+        answer = ask("bounds", request, initial_state=[0], actions=[0, 1, 1], episodes_end=ends)
+        assert answer["lower_bound"] == pytest.approx(6)
+        sample = stored_sample(request["dataset"], ends)
+        found = diagnostics(sample, 5, deadline_in(600), ends)
+        assert found["proposal"]["assumptions"]["episodes_end"] is ends
+        assert ("reward_range" in found["proposal"]["assumptions"]) is ends
+
+
+def test_an_audit_that_runs_out_of_time_leaves_no_proposal(monkeypatch):
+    def late(*_):
+        raise out_of_time()
+
+    monkeypatch.setattr("cautio.advice.proposal.audit", late)
+    assert "Time ran out" in reason_for(episodes(swing, np.random.default_rng(0), count=12))
+
+
+def test_an_action_that_leads_into_its_row_is_pointed_out():
+    found = ask("diagnostics", {"dataset": awkward("action-leads-into-row.csv")})
+    assert 'shift={"<action column>": -1}' in found["no_proposal"]
+
+
+def series(seed, choose, delay=0, noise=0.001):
+    rng, x, states, actions = np.random.default_rng(seed), 0.0, [], [0] * delay
+    for t in range(600):
+        states.append(x)
+        actions.append(int(choose(rng, t, x)))
+        x = 0.8 * x + 0.1 * np.sin(x) + 0.4 * actions[t] - 0.2 + rng.uniform(-noise, noise)
+    states, actions = np.array(states), np.array(actions[delay:])
+    return {"obs": states[:, None], "actions": actions, "rewards": -(states**2) - 0.3 * actions}
+
+
+def test_a_late_reward_and_rows_that_run_backwards_are_pointed_out():
+    log = series(0, lambda rng, t, x: rng.integers(2))
+    assert 'shift={"<reward column>": -1}' in reason_for(
+        log | {"rewards": np.roll(log["rewards"], 1)}
+    )
+    assert "newest first" in reason_for({name: column[::-1] for name, column in log.items()})
+
+
+@pytest.mark.parametrize("noise", [0, 0.001, 0.3])
+@pytest.mark.parametrize("delay", [0, 1])
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda rng, t, x: rng.integers(2),
+        lambda rng, t, x: x < 0,
+        lambda rng, t, x: t // 2 % 2,
+    ],
+    ids=["random", "feedback", "square wave"],
+)
+def test_feedback_and_delay_are_not_taken_for_a_late_column(choose, delay, noise):
+    found = ask("diagnostics", {"dataset": stored(series(1, choose, delay, noise))})
+    assert "shift" not in found.get("no_proposal", "")

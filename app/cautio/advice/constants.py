@@ -2,50 +2,105 @@
 
 import math
 from decimal import ROUND_CEILING, Context
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from cautio.advice.probes import LOOSE, Residuals, posed, residuals
-from cautio.advice.region import ProposedRegion
+from cautio.advice.probes import deviations, most_rows, posed, require_time
+from cautio.advice.smooth import fits
 from cautio.compiled import Deadline, Floats
+from cautio.errors import ContradictionError, InvalidInputError
 from cautio.transitions.assumptions import Action, Assumptions, Rule, Rules
 from cautio.transitions.audit import out_of_time, worst_pairs
 from cautio.transitions.sample import Output, Sample
-from cautio.tubes.curvature_audit import refuting_row, rows_of
+from cautio.tubes.audit import audit
+from cautio.tubes.curvature_audit import rows_of
 
 # Each estimate is multiplied by its margin.
 MARGINS = {"lipschitz": 1.25, "curvature": 2.0, "disturbance": 1.25}
-# Neighbours seldom err in opposite directions all at once, so they show less noise than there is.
-_UNSEEN_NOISE = 1.25
-# Shares of the noise that would explain every gap.
-_NOISE_SHARES = (0.0, 0.001, 0.01, 0.1, 0.3, 0.6, 1.0)
-# Noise is proposed only where it explains the gaps this much better than curvature does.
-_DOUBT_OF_NOISE = 4.0
+# Noise is taken to reach as far beyond its largest value as that lies beyond this many others.
+# That adds little to noise with a sharp limit, and much to noise whose tail is still thinning out.
+_TAIL = 8
 _MOST_COORDINATES = 12
-_MOST_DOUBLINGS = 24
+_MOST_RAISES, _RAISE = 24, 1.2
 # An action keeps constants of its own when the roughest action's are this much larger.
 _MUCH_SMOOTHER = 3.0
 _THREE_DIGITS_UP = Context(prec=3, rounding=ROUND_CEILING)
+
+
+class Shape(NamedTuple):
+    """One output under one action, in the data's own units."""
+
+    noise: float
+    gradients: Floats
+    hessians: Floats
+
+
+Shapes = dict[Action, list[Shape]]
 
 
 def rounded_up(value: float) -> float:
     return float(_THREE_DIGITS_UP.create_decimal(repr(float(value))))
 
 
-def proposed_rules(
-    sample: Sample, region: ProposedRegion, deadline: Deadline
-) -> dict[Action, Rules]:
-    own = {u: _rules_for(sample, code, region, deadline) for u, code in sample.codes.items()}
+def shapes_of(sample: Sample, deadline: Deadline) -> Shapes:
+    """For each coordinate of the successor and then the reward. `sample` is not scaled."""
+    return {action: _shapes(sample, code, deadline) for action, code in sample.codes.items()}
+
+
+def _shapes(sample: Sample, code: int, deadline: Deadline) -> list[Shape]:
+    """Of all fits, the one that leaves the least doubt at a typical state."""
+    d, rows = sample.dimension, rows_of(sample, code)
+    table = np.unique(sample.tree.table[rows[:: math.ceil(len(rows) / most_rows(d))]], axis=0)
+    units, errors = np.array(deviations(table[:, :d])), sample.column_errors
+    states = table[:, :d] / units
+    found = []
+    for fit in fits(states, table[:, d:]):
+        require_time(deadline)
+        found.append(fit)
+    # By the affine fit, since one that follows the noise is steep, and would call it rounding.
+    rounding = errors[d:] + np.abs(found[0].gradients[0] / units) @ errors[:d]
+    largest = np.array([np.sort(fit.misfits, axis=0)[-_TAIL:] for fit in found])
+    noises = np.where(largest[:, -1] > rounding, 2 * largest[:, -1] - largest[:, 0], 0.0)
+    bends = np.array([np.linalg.norm(fit.hessians, axis=(2, 3)).max(axis=0) for fit in found])
+    # Curvature acts over the distance to the nearest rows, and across an enclosure that a few steps
+    # of noise have widened.
+    distances = np.asarray(KDTree(states).query(states, [min(d + 2, len(states))])[0])
+    blur = np.linalg.norm((noises.min(axis=0) + rounding)[:d] / units)
+    doubts = 2 * noises + bends * (0.3 * np.median(distances) ** 2 + (2 * blur) ** 2)
+    # All rows together pin an affine model down, so its noise counts little more than once.
+    doubts[0] = 1.5 * noises[0]
+    return [
+        Shape(
+            noises.item(k, o),
+            found[k].gradients[:, o] / units,
+            found[k].hessians[:, o] / np.outer(units, units),
+        )
+        for o, k in enumerate(doubts.argmin(axis=0).tolist())
+    ]
+
+
+def proposed_constants(sample: Sample, shapes: Shapes, deadline: Deadline) -> Assumptions:
+    """The margins go on top of constants that pass the audit, so no row can have used them up."""
+    rules = {u: _rules(sample, code, shapes[u], deadline) for u, code in sample.codes.items()}
+    rules = _passing(sample, rules, deadline)
+    own = {action: _with_margins(entry) for action, entry in rules.items()}
     shared = roughest(list(own.values()))
 
     def is_much_smoother(rules: Rules) -> bool:
+        """Noise can hide roughness, and its few extremes are better pooled."""
         return any(
-            _MUCH_SMOOTHER * rule.lipschitz < limit.lipschitz
-            or _MUCH_SMOOTHER**2 * rule.curvature < limit.curvature
+            rule.disturbance <= limit.disturbance / _MUCH_SMOOTHER
+            and (
+                _MUCH_SMOOTHER * rule.lipschitz < limit.lipschitz
+                or _MUCH_SMOOTHER**2 * rule.curvature < limit.curvature
+            )
             for rule, limit in ((rules.dynamics, shared.dynamics), (rules.reward, shared.reward))
         )
 
-    return {action: rules if is_much_smoother(rules) else shared for action, rules in own.items()}
+    chosen = {u: rules if is_much_smoother(rules) else shared for u, rules in own.items()}
+    return Assumptions(chosen, sample.scope)
 
 
 def roughest(rules: list[Rules]) -> Rules:
@@ -54,87 +109,84 @@ def roughest(rules: list[Rules]) -> Rules:
     return Rules(dynamics, reward, tuple(coordinates))
 
 
-def _rules_for(sample: Sample, code: int, region: ProposedRegion, deadline: Deadline) -> Rules:
-    d, found = sample.dimension, residuals(sample, code, deadline)
-    table = sample.tree.table[rows_of(sample, code)]
-    outcomes = table[:, d:] - table[0, d:]
-    design = np.column_stack([table[:, :d] - table[:, :d].mean(axis=0), np.ones(len(table))])
-    fit = np.linalg.lstsq(design, outcomes)[0]
-    rounding = (sample.precision * sample.magnitudes)[d:] + np.abs(fit[:d]).sum(
-        0
-    ) * sample.state.error
-    misfits = np.maximum(np.abs(design @ fit - outcomes) - 2 * rounding, 0.0)
-
-    outputs = []
-    for o in range(d + 1):
-        noise, bend = _noise_and_curvature(found, o, misfits[:, o])
-        rule = Rule(LOOSE.lipschitz, 0.0, rounded_up(MARGINS["disturbance"] * noise), bend)
-        if noise and noise < misfits[:, o].max():
-            rule = _fitting_all(sample, code, o, rule, deadline)
-        is_kinked = region.has_rough_reward if o == d else region.has_rough_dynamics
-        bend = math.inf if is_kinked else rounded_up(MARGINS["curvature"] * rule.curvature)
-        outputs.append(rule._replace(curvature=bend))
-
-    def sloped(rule: Rule, output: Output, least: float) -> Rule:
-        (worst,) = worst_pairs(
-            sample, output, rule._replace(lipschitz=0.0), deadline, by_constant=True, codes=[code]
+def _rules(sample: Sample, code: int, shapes: list[Shape], deadline: Deadline) -> Rules:
+    d, scale = sample.dimension, np.array(sample.scope.scale)
+    units = np.append(scale, 1.0)
+    slopes = [shape.gradients * scale / unit for shape, unit in zip(shapes, units, strict=True)]
+    *coordinates, reward = (
+        Rule(
+            float(np.linalg.norm(slope, axis=1).max()),
+            0.0,
+            float(shape.noise / unit),
+            float(np.abs(np.linalg.eigvalsh(shape.hessians * np.outer(scale, scale))).max() / unit),
         )
+        for shape, slope, unit in zip(shapes, slopes, units, strict=True)
+    )
+
+    def sloped(rule: Rule, output: Output) -> Rule:
+        (worst,) = worst_pairs(sample, output, rule, deadline, by_constant=True, codes=[code])
         if not worst.finished:
             raise out_of_time()
-        slope = MARGINS["lipschitz"] * max(worst.test.lipschitz, least)
-        return rule._replace(lipschitz=rounded_up(slope))
+        return rule._replace(lipschitz=rounded_up(worst.test.lipschitz))
 
-    *coordinates, reward = outputs
-    whole = Rule(*(rounded_up(math.hypot(*column)) for column in zip(*coordinates, strict=True)))
-    whole = sloped(whole, sample.successor, float(np.linalg.norm(fit[:d, :d], 2)))
-    slopes = np.linalg.norm(fit[:d], axis=0).tolist()
-    for i, rule in enumerate(coordinates if 1 < d <= _MOST_COORDINATES else ()):
-        rule = sloped(rule, sample.output(f"coordinates[{i}]"), slopes[i])
-        coordinates[i] = rule._replace(lipschitz=min(rule.lipschitz, whole.lipschitz))
-    split = tuple(coordinates) if 1 < d <= _MOST_COORDINATES else ()
-    return Rules(whole, sloped(reward, sample.reward, slopes[d]), split)
+    whole = Rule(*(math.hypot(*column) for column in zip(*coordinates, strict=True)))
+    # Each output has its own places, so their gradients are paired by size only approximately.
+    steepest = [slope[np.linalg.norm(slope, axis=1).argmax()] for slope in slopes[:d]]
+    whole = sloped(whole._replace(lipschitz=float(np.linalg.norm(steepest, 2))), sample.successor)
+    split = [
+        sloped(rule, sample.output(f"coordinates[{i}]"))
+        for i, rule in enumerate(coordinates if 1 < d <= _MOST_COORDINATES else ())
+    ]
+    return Rules(whole, sloped(reward, sample.reward), tuple(split))
 
 
-def _noise_and_curvature(found: Residuals, output: int, misfits: Floats) -> tuple[float, float]:
-    """Of the pairs that explain every gap, the one with the least error at a typical state.
-
-    `misfits` are those of one affine model for all rows.
-    """
-    affine_noise, shown = float(misfits.max()), found.gaps[:, output] / (1 + found.mass)
-    if 2 * shown.max() >= affine_noise and 4 * np.median(shown) >= np.median(misfits) > 0:
-        # Neighbours predict no better than that model does, so what it leaves is noise.
-        return affine_noise, 0.0
-    is_reached = found.miss < 1e-9
-    gaps, spread, mass = (
-        found.gaps[is_reached, output],
-        found.spread[is_reached],
-        found.mass[is_reached],
+def _with_margins(rules: Rules) -> Rules:
+    dynamics, reward, *coordinates = (
+        rule._replace(
+            **{kind: rounded_up(by * getattr(rule, kind)) for kind, by in MARGINS.items()}
+        )
+        for rule in rules.named().values()
     )
-    # An affine model's noise counts little more than once, since all rows then pin the model down.
-    options = [(1.5 * affine_noise, affine_noise, 0.0)]
-    for share in _NOISE_SHARES if len(gaps) else ():
-        noise = share * float((gaps / (1 + mass)).max())
-        bend = max(float((2 * (gaps - noise * (1 + mass)) / np.maximum(spread, 1e-200)).max()), 0.0)
-        noise *= _UNSEEN_NOISE
-        options.append((2 * noise + bend * float(np.median(spread)), noise, bend))
-    _, noise, bend = min(options, key=lambda found: found[0] * (_DOUBT_OF_NOISE if found[1] else 1))
-    return noise, bend
+    # As in a question, what holds for the whole state holds for each coordinate.
+    return Rules(dynamics, reward, tuple(Rule(*map(min, rule, dynamics)) for rule in coordinates))
 
 
-def _fitting_all(sample: Sample, code: int, output: int, rule: Rule, deadline: Deadline) -> Rule:
-    """Noise hides curvature among neighbours, so raise it until far rows agree too."""
-    d, bend = sample.dimension, rule.curvature
-    least = (
-        0.1
-        * rule.disturbance
-        / (float(np.sum(np.ptp(sample.tree.table[:, :d], axis=0) ** 2)) or 1.0)
-    )
-    for _ in range(_MOST_DOUBLINGS):
-        outputs = [LOOSE._replace(disturbance=1e7)] * (d + 1)
-        outputs[output] = rule._replace(curvature=bend)
-        rules = Rules(LOOSE._replace(disturbance=1e7), outputs[d], tuple(outputs[:d]))
-        assumptions = Assumptions(dict.fromkeys(sample.actions, rules))
-        if refuting_row(sample, *posed(sample, assumptions, deadline), code) is None:
-            break
-        bend = max(2 * bend, least)
-    return rule._replace(curvature=bend)
+def _passing(sample: Sample, rules: dict[Action, Rules], deadline: Deadline) -> dict[Action, Rules]:
+    """Raise the constants until all the data pass the audit."""
+    for _ in range(_MOST_RAISES):
+        assumptions = Assumptions(rules, sample.scope)
+        try:
+            audit(sample, assumptions, posed(sample, assumptions, deadline)[0])
+        except ContradictionError as error:
+            action, last = error.facts["action"], error
+            # Larger constants would only hide that an episode ended inside the region.
+            if error.facts["field"] == "region":
+                break
+            rules = rules | {action: _raised(rules[action], error)}
+        else:
+            return rules
+    raise InvalidInputError(f"No constants were found that pass the audit. {last.detail}")
+
+
+def _raised(rules: Rules, error: ContradictionError) -> Rules:
+    """Raise the constant that an error names, or all of them if it names none."""
+    kind, _, output = str(error.facts["field"]).partition(".")
+    least = error.facts.get("smallest_constant") or math.inf
+
+    def raised(rule: Rule, name: str) -> Rule:
+        if kind not in MARGINS or not output:
+            return Rule(*(_RAISE * constant for constant in rule))
+        if name != output:
+            return rule
+        # Rows that need a far larger constant are more likely noise that the fit has not seen.
+        if least <= _MUCH_SMOOTHER * getattr(rule, kind):
+            return rule._replace(**{kind: 1.05 * least})
+        return rule._replace(
+            disturbance=_RAISE * (rule.disturbance + error.facts["smallest_tolerance"])
+        )
+
+    dynamics, reward, *coordinates = (raised(rule, name) for name, rule in rules.named().items())
+    if coordinates:
+        norms = (math.hypot(*column) for column in zip(*coordinates, strict=True))
+        dynamics = Rule(*map(max, dynamics, Rule(*norms)._replace(lipschitz=0.0)))
+    return Rules(dynamics, reward, tuple(coordinates))

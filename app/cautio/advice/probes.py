@@ -1,4 +1,4 @@
-"""Local interpolation of a sample before any constant is known."""
+"""What can be read off a sample before any constant is known."""
 
 import math
 from typing import NamedTuple
@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.bounds.problem import Problem, pose
-from cautio.compiled import Deadline, Floats
+from cautio.compiled import Deadline, Floats, Ints, seconds_left
 from cautio.transitions.assumptions import Assumptions, Rule, Rules
+from cautio.transitions.audit import out_of_time
 from cautio.transitions.sample import Sample
 from cautio.tubes.curvature_audit import predictions, rows_of
 from cautio.tubes.terms import Outputs, Terms, terms_of
@@ -24,6 +25,28 @@ class Residuals(NamedTuple):
     miss: Floats
     spread: Floats
     mass: Floats
+
+
+def most_rows(dimension: int) -> int:
+    """So many rows can each be predicted from the others in a fraction of a second."""
+    return int(40_000 * min(1.0, (6 / (dimension + 1)) ** 2.5)) + 8 * dimension
+
+
+def deviations(states: Floats) -> tuple[float, ...]:
+    return tuple(np.where(np.ptp(states, axis=0) > 0, states.std(axis=0), 1.0).tolist())
+
+
+def require_time(deadline: Deadline) -> None:
+    if seconds_left(deadline) <= 0:
+        raise out_of_time()
+
+
+def chained(whole: Sample) -> tuple[Ints, Ints]:
+    """The table's rows in time order, and the places in it where one does not follow the last."""
+    d, order = whole.dimension, whole.in_time_order()
+    table = whole.tree.table[order]
+    follows = (table[1:, :d] == table[:-1, d:-1]).all(axis=1) & ~np.isin(order[:-1], whole.terminal)
+    return order, np.flatnonzero(np.append(True, ~follows))
 
 
 def posed(sample: Sample, assumptions: Assumptions, deadline: Deadline) -> tuple[Problem, Terms]:
@@ -43,11 +66,7 @@ def residuals(sample: Sample, code: int, deadline: Deadline) -> Residuals:
     problem, terms = loosely_posed(sample, deadline)
     found = predictions(problem, terms, code, Outputs(0, d + 1, d + 1), rows_of(sample, code))
     miss, spread, mass = np.where(found.measures < math.inf, found.measures, 1.0).T
-    rounding = np.outer(1 + mass, (sample.precision * sample.magnitudes)[d:])
-    # The states are rounded too, and the outputs follow them at about this slope.
-    slopes = np.ptp(sample.tree.table[:, d:], axis=0) / (np.ptp(sample.tree.table[:, :d]) or 1.0)
-    rounding += np.outer(1 + mass, slopes * sample.state.error)
-    return Residuals(np.maximum(np.abs(found.gaps) - rounding, 0.0), miss, spread, mass)
+    return Residuals(np.abs(found.gaps), miss, spread, mass)
 
 
 def likely_successors(sample: Sample, code: int, states: Floats, deadline: Deadline) -> Floats:

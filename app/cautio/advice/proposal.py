@@ -6,24 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from typing_extensions import TypedDict
 
-from cautio.advice.back_test import BackTest, back_test, split
-from cautio.advice.constants import proposed_rules, rounded_up
-from cautio.advice.probes import posed
-from cautio.advice.region import ProposedRegion, deviations, most_rows, proposed_region
-from cautio.compiled import Deadline, seconds_left
+from cautio.advice.alignment import misalignment
+from cautio.advice.back_test import BackTest, Split, back_test, split
+from cautio.advice.constants import proposed_constants, rounded_up, shapes_of
+from cautio.advice.probes import deviations, most_rows, posed
+from cautio.advice.region import ProposedRegion, region_of, rows_needed
+from cautio.compiled import Deadline, share_of
 from cautio.errors import ContradictionError, InvalidInputError, TimeLimitError
-from cautio.transitions.assumptions import Assumptions, Rule, Rules, Scope, Vector
-from cautio.transitions.audit import out_of_time
-from cautio.transitions.sample import Sample
+from cautio.transitions.assumptions import Action, Assumptions, Region, Scope, Vector
+from cautio.transitions.sample import Sample, is_inside
 from cautio.tubes.audit import audit
 
 USUAL_HORIZON = 5
 
-_ROWS_FOR_EACH_DIMENSION = 8
-_TUNING_TRIALS, _TRIALS = 48, 200
-_MOST_RAISES, _RAISE = 8, 1.5
-# Of the logged rewards' span, on each side.
-_BEYOND_REWARDS = 0.5
+_TUNING_TRIALS, _TRIALS, _LEAST_TRIALS = 48, 200, 8
+# Scales whose shares of counted steps are this close are told apart by their widths.
+_AS_MANY_STEPS = 0.05
 
 
 class ScaleCandidate(TypedDict):
@@ -33,28 +31,91 @@ class ScaleCandidate(TypedDict):
     scale: list[float]
     median_width: float | None
     median_enclosure: float | None
+    steps_in_region: float | None
     misses: int
 
 
 @dataclass
 class Proposal:
+    """Its assumptions have passed the audit of all rows, and its back-test has no miss."""
+
     assumptions: Assumptions
     region: ProposedRegion
     scales: list[ScaleCandidate]
     back_test: BackTest
-    is_audited: bool
+    unbounded_actions: list[Action]
 
 
 def propose(whole: Sample, horizon: int, deadline: Deadline) -> Proposal:
-    """Raises InvalidInputError if the data are too few, and TimeLimitError."""
-    held = split(whole, most_rows(whole.dimension))
-    training = whole.part(held.training)
-    region, scales, tried = _region_of(training, whole, deadline), list[ScaleCandidate](), {}
+    """Raises InvalidInputError with the reason why there is none, and TimeLimitError."""
+    if reason := misalignment(whole, deadline):
+        raise InvalidInputError(reason)
+    found = region_of(whole, deadline)
+    if found.region is None:
+        raise InvalidInputError(found.reason)
+    scales, tested = _tuned(whole, found.region, horizon, deadline)
+    shapes = shapes_of(whole.within(Scope(None, found.region)), deadline)
+    sample = whole.within(Scope(tuple(scales[0]["scale"]), found.region))
+    assumptions = proposed_constants(sample, shapes, deadline)
+    if found.ends_on_both_sides and (limits := _survival_range(whole)):
+        ranged = replace(assumptions, reward_range=limits)
+        assumptions = assumptions if _contradiction(sample, ranged, deadline) else ranged
+    if error := _contradiction(sample, assumptions, deadline):
+        raise InvalidInputError(f"No constants were found that pass the audit. {error.detail}")
+    return Proposal(assumptions, found, scales, tested, sample.unbounded_actions)
+
+
+def propose_for_either_end(whole: Sample, horizon: int, deadline: Deadline) -> Proposal | None:
+    """Assumptions that hold whether the log's unexplained ends are terminations or cut-offs."""
+    ending = whole.terminating()
+    try:
+        proposal = propose(ending, horizon, deadline)
+    except InvalidInputError:
+        return None
+    # Only episodes that are known to have terminated fix a range.
+    proposal.assumptions = replace(proposal.assumptions, reward_range=None)
+    cut_off = whole.within(proposal.assumptions.scope)
+    if cut_off.actions != list(proposal.assumptions.rules):
+        return None
+    return None if _contradiction(cut_off, proposal.assumptions, deadline) else proposal
+
+
+def _contradiction(
+    sample: Sample, assumptions: Assumptions, deadline: Deadline
+) -> ContradictionError | None:
+    """What a question's audit would find."""
+    try:
+        audit(sample, assumptions, posed(sample, assumptions, deadline)[0])
+    except ContradictionError as error:
+        return error
+    return None
+
+
+def _survival_range(whole: Sample) -> tuple[float, float] | None:
+    """The range of a task that pays one amount for going on, and one for the last step."""
+    rewards = whole.tree.table[:, -1]
+    going_on, last = np.delete(rewards, whole.terminal), rewards[whole.terminal]
+    if np.ptp(going_on) or np.ptp(last):
+        return None
+    paid = going_on.item(0), last.item(0), 0.0
+    return min(paid), max(paid)
+
+
+def _tuned(
+    whole: Sample, region: Region, horizon: int, deadline: Deadline
+) -> tuple[list[ScaleCandidate], BackTest]:
+    """The scales, best first, and the back-test of the best."""
+    held = split(whole, region, most_rows(whole.dimension) // 2)
+    training = _training(whole, held)
+    shapes, scales, tried = shapes_of(training, deadline), list[ScaleCandidate](), {}
+    # The final constants and their audit need time too.
+    tuning = share_of(deadline, 0.5)
     for name, scale in _scales(training).items():
+        limit = tuning if scales else deadline
         try:
-            sample = training.within(Scope(scale, region.region))
-            assumptions, _ = _assumptions(sample, region, deadline)
-            found = back_test(whole, held, sample, assumptions, horizon, _TUNING_TRIALS, deadline)
+            sample = training.within(Scope(scale, region))
+            assumptions = proposed_constants(sample, shapes, limit)
+            found = back_test(whole, held, sample, assumptions, horizon, _TUNING_TRIALS, limit)
         except TimeLimitError:
             if not scales:
                 raise
@@ -65,43 +126,58 @@ def propose(whole: Sample, horizon: int, deadline: Deadline) -> Proposal:
                 "scale": list(scale),
                 "median_width": found["median_width"],
                 "median_enclosure": found["median_enclosure"],
+                "steps_in_region": found["steps_in_region"],
                 "misses": found["misses"],
             }
         )
         tried[name] = sample, assumptions
-    scales.sort(key=_demerit)
+    most_steps = max(candidate["steps_in_region"] or 0.0 for candidate in scales)
+    scales.sort(key=lambda candidate: _demerit(candidate, most_steps))
     tested = back_test(whole, held, *tried[scales[0]["name"]], horizon, _TRIALS, deadline)
-
-    region = _region_of(whole, whole, deadline)
-    sample = whole.within(Scope(tuple(scales[0]["scale"]), region.region))
-    assumptions, is_audited = _assumptions(sample, region, deadline)
-    return Proposal(assumptions, region, scales, tested, is_audited)
+    _require_passed(tested)
+    return scales, tested
 
 
-def _demerit(candidate: ScaleCandidate) -> tuple[float, ...]:
+def _training(whole: Sample, held: Split) -> Sample:
+    """The rows in the region that go on and are not held out."""
+    d, rows = whole.dimension, np.setdiff1d(held.training, whole.terminal)
+    inside = np.setdiff1d(
+        np.flatnonzero(is_inside(whole.tree.table[:, :d], held.region)), whole.terminal
+    )
+    counts = np.bincount(whole.codes_of(rows), minlength=len(whole.actions))
+    for code in np.unique(whole.codes_of(inside)).tolist():
+        if 2 * counts[code] < rows_needed(d):
+            raise InvalidInputError(
+                f"Action {whole.actions[code]!r} has only {counts[code]} rows in the region "
+                "besides those that are held out for the back-test. Log it in more episodes."
+            )
+    return whole.part(rows)
+
+
+def _demerit(candidate: ScaleCandidate, most_steps: float) -> tuple[float, ...]:
     """Enclosures decide between equal widths, as those of a constant reward are."""
     width, enclosure = candidate["median_width"], candidate["median_enclosure"]
-    return candidate["misses"], math.inf if width is None else rounded_up(width), enclosure or 0.0
+    lost = max(most_steps - (candidate["steps_in_region"] or 0.0), _AS_MANY_STEPS)
+    return lost, math.inf if width is None else rounded_up(width), enclosure or 0.0
 
 
-def _region_of(sample: Sample, whole: Sample, deadline: Deadline) -> ProposedRegion:
-    found, needed = (
-        proposed_region(sample, deadline),
-        _ROWS_FOR_EACH_DIMENSION * (whole.dimension + 1),
-    )
-    inside = sample.within(Scope(None, found.region)) if found.region else None
-    if not inside or inside.actions != whole.actions or np.diff(inside.offsets).min() < needed:
-        if found.region is None and seconds_left(deadline) <= 0:
-            raise out_of_time()
+def _require_passed(tested: BackTest) -> None:
+    if tested["misses"]:
         raise InvalidInputError(
-            f"A proposal needs {needed} transitions of each action that are not terminal, in one "
-            "smooth region, besides the quarter of the episodes that is held out."
+            f"Constants from three quarters of the log missed in {tested['misses']} of "
+            f"{tested['trials']} trials on the rest, so new rows still show more than the old ones "
+            "did. The log may be too short, its noise may have no limit, or its episodes may "
+            "differ in something that the state leaves out."
         )
-    return found
+    if tested["trials"] < _LEAST_TRIALS:
+        raise InvalidInputError(
+            f"Only {tested['trials']} held-out rows start in the region, which is too few to test "
+            "a proposal. Log more episodes."
+        )
 
 
 def _scales(sample: Sample) -> dict[str, Vector]:
-    d, table = sample.dimension, np.delete(sample.tree.table, sample.terminal, axis=0)
+    d, table = sample.dimension, sample.tree.table
     states = table[:, :d]
     usual = np.array(deviations(states))
     steps = (table[:, d:-1] - states).std(axis=0)
@@ -115,62 +191,3 @@ def _scales(sample: Sample) -> dict[str, Vector]:
     }
     # In one dimension every scale gives the same bounds.
     return {name: tuple(map(rounded_up, named[name])) for name in (named if d > 1 else ["none"])}
-
-
-def _assumptions(
-    sample: Sample, region: ProposedRegion, deadline: Deadline
-) -> tuple[Assumptions, bool]:
-    stride = math.ceil(len(sample.rows) / most_rows(sample.dimension))
-    rules = proposed_rules(sample.thinned(stride) if stride > 1 else sample, region, deadline)
-    return _passing(sample, Assumptions(rules, sample.scope, _reward_range(sample.whole)), deadline)
-
-
-def _reward_range(whole: Sample) -> tuple[float, float]:
-    low, high = (float(pick(whole.tree.table[:, -1])) for pick in (np.min, np.max))
-    margin = _BEYOND_REWARDS * (high - low)
-    if margin == 0:
-        return low, high
-    places = 2 - math.floor(math.log10(margin))
-    return round(low - margin, places), round(high + margin, places)
-
-
-def _passing(
-    sample: Sample, assumptions: Assumptions, deadline: Deadline
-) -> tuple[Assumptions, bool]:
-    """Raise the constants until all the data pass the audit. False if they never were seen to."""
-    for _ in range(_MOST_RAISES):
-        try:
-            audit(sample, assumptions, posed(sample, assumptions, deadline)[0])
-        except TimeLimitError:
-            break
-        except ContradictionError as error:
-            assumptions = _raised(assumptions, error)
-        else:
-            return assumptions, True
-    return assumptions, False
-
-
-def _raised(assumptions: Assumptions, error: ContradictionError) -> Assumptions:
-    """Raise the constant that an error names, or all of them if it names none."""
-    kind, _, output = str(error.facts["field"]).partition(".")
-    least = error.facts.get("smallest_constant")
-
-    def raised(rule: Rule, name: str) -> Rule:
-        if not output:
-            return Rule(*(rounded_up(_RAISE * constant) for constant in rule))
-        if name != output and not (name == "dynamics" and output.startswith("coordinates")):
-            return rule
-        field, value = (
-            (kind, least)
-            if least
-            else ("disturbance", error.facts["smallest_tolerance"] + rule.disturbance)
-        )
-        return rule._replace(**{field: max(getattr(rule, field), rounded_up(_RAISE * value))})
-
-    rules = {}
-    for action, entry in assumptions.rules.items():
-        dynamics, reward, *coordinates = (
-            raised(rule, name) for name, rule in entry.named().items()
-        )
-        rules[action] = Rules(dynamics, reward, tuple(coordinates))
-    return replace(assumptions, rules=rules)

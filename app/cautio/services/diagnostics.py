@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from cautio.advice.back_test import BackTest
 from cautio.advice.constants import MARGINS, roughest
-from cautio.advice.proposal import Proposal, ScaleCandidate, propose
+from cautio.advice.proposal import Proposal, ScaleCandidate, propose, propose_for_either_end
 from cautio.compiled import Deadline, share_of
 from cautio.errors import InvalidInputError, TimeLimitError
 from cautio.proofs.format import Bracket, Constants, OpenBox
@@ -22,8 +22,16 @@ _NOTE = (
 )
 _CAUTION = (
     "Data can refute constants but never confirm them. These are what the log shows, times the "
-    "margins, and the true system can be rougher wherever the log has no rows. The region and "
-    "reward_range are guesses too. A bound is a guarantee only if you can vouch for all of them."
+    "margins, and the true system can be rougher between the rows. A bound is a guarantee only if "
+    "you can vouch for them and for the region."
+)
+_DECLARE_ENDS = (
+    "Episodes end at uneven lengths and the log does not say why, so a question of several steps "
+    "must declare episodes_end. "
+)
+_EITHER_END = "These assumptions serve for true and for false."
+_CUT_OFFS_ONLY = (
+    "These assumptions are for false, since there are none if those ends are terminations."
 )
 _EXAMPLES = 20
 
@@ -42,15 +50,16 @@ class ProposedAssumptions(ProposedConstants):
     """Fields to paste into any question."""
 
     scale: list[float]
-    region: NotRequired[OpenBox]
-    reward_range: Bracket
+    region: OpenBox
+    reward_range: NotRequired[Bracket]
+    episodes_end: NotRequired[bool]
     by_action: NotRequired[list[ProposedForAction]]
 
 
 class ProposalAnswer(TypedDict):
     """`scales` is best first. `rough_rows` are some of those at walls or jumps outside the region.
 
-    `passes_audit` is false if the audit of all rows under these assumptions failed or did not end.
+    `passes_audit` is always true: assumptions that do not pass it in full are not proposed.
     """
 
     caution: str
@@ -74,8 +83,13 @@ class Diagnostics(TypedDict):
     no_proposal: NotRequired[str]
 
 
-def diagnostics(sample: Sample, horizon: int, deadline: Deadline) -> Diagnostics:
-    """The reward is diagnosed on all of `sample`, and the dynamics where successors are usable."""
+def diagnostics(
+    sample: Sample, horizon: int, deadline: Deadline, episodes_end: bool | None = None
+) -> Diagnostics:
+    """The reward is diagnosed on all of `sample`, and the dynamics where successors are usable.
+
+    `sample` is the log as it reads under `episodes_end`, which is as the request declared it.
+    """
     usable = np.delete(np.arange(len(sample.rows)), sample.terminal)
     moving = sample if sample.has_successors else sample.part(usable) if len(usable) else None
     answer: Diagnostics = {
@@ -85,39 +99,53 @@ def diagnostics(sample: Sample, horizon: int, deadline: Deadline) -> Diagnostics
         "proposal": None,
     }
     try:
-        answer["proposal"] = _described(propose(sample, horizon, deadline))
+        answer["proposal"] = _proposal(sample, horizon, deadline, episodes_end)
     except InvalidInputError as error:
-        answer["no_proposal"] = error.detail
+        answer["no_proposal"] = " ".join([error.detail, *_unbounded(sample.unbounded_actions)])
     except TimeLimitError:
-        answer["no_proposal"] = "Time ran out before a proposal was ready. Raise time_limit."
+        answer["no_proposal"] = (
+            "Time ran out before a proposal was ready and audited. Raise time_limit."
+        )
     return answer
+
+
+def _proposal(
+    sample: Sample, horizon: int, deadline: Deadline, episodes_end: bool | None
+) -> ProposalAnswer:
+    if episodes_end is not None or not sample.has_unexplained_ends:
+        answer = _described(propose(sample, horizon, deadline))
+        if episodes_end is not None:
+            answer["assumptions"]["episodes_end"] = episodes_end
+        return answer
+    either = propose_for_either_end(sample, horizon, deadline)
+    answer = _described(either or propose(sample, horizon, deadline))
+    answer["notes"].insert(0, _DECLARE_ENDS + (_EITHER_END if either else _CUT_OFFS_ONLY))
+    return answer
+
+
+def _unbounded(actions: list[Action]) -> list[str]:
+    named = ", ".join(map(repr, actions[:_EXAMPLES])) + " and more" * (len(actions) > _EXAMPLES)
+    note = f"No bound is possible for an action without a usable successor: {named}."
+    return [note] if actions else []
 
 
 def _described(proposal: Proposal) -> ProposalAnswer:
     region, tested = proposal.region, proposal.back_test
-    notes = [
-        f"The {name} has a kink or a jump that no box leaves out, so no curvature is proposed for "
-        "it. If it is a jump, no Lipschitz constant is true either."
-        for name, is_rough in (
-            ("next state", region.has_rough_dynamics),
-            ("reward", region.has_rough_reward),
-        )
-        if is_rough
-    ]
-    if region.is_ragged:
+    notes = _unbounded(proposal.unbounded_actions)
+    if region.has_rough_reward:
         notes.append(
-            "Episodes do not end at the sides of a box, so the region may hold states at which "
-            "they end though no row shows it. Check it against the rule that ends them."
+            "The reward has a kink or a jump in the region. Its disturbance covers that, which "
+            "widens the bounds."
+        )
+    if region.has_unreached_corners:
+        notes.append(
+            "The coordinates move together, so the region has corners that random actions never "
+            "reached. Ask from states like the logged ones."
         )
     if (tested["steps_in_region"] or 0.0) < 0.5:
         notes.append(
-            "Most steps of the back-test were not proved inside the region, so it says little "
-            "about the constants, and bounds will rest on reward_range."
-        )
-    if tested["misses"]:
-        notes.append(
-            f"Assumptions proposed in the same way missed in {tested['misses']} of "
-            f"{tested['trials']} trials on held-out data. Raise these before you rely on them."
+            "Most steps of the back-test were not proved inside the region, so expect answers only "
+            "for short sequences."
         )
     if tested["held_out"] != "episodes":
         notes.append(
@@ -128,20 +156,21 @@ def _described(proposal: Proposal) -> ProposalAnswer:
         "assumptions": _block(proposal.assumptions),
         "margins": MARGINS,
         "scales": proposal.scales,
-        "rough_rows": region.rough_rows[:_EXAMPLES],
+        "rough_rows": list(region.rough_rows[:_EXAMPLES]),
         "rough_row_count": len(region.rough_rows),
         "back_test": tested,
-        "passes_audit": proposal.is_audited,
+        "passes_audit": True,
         "notes": notes,
     }
 
 
 def _block(assumptions: Assumptions) -> ProposedAssumptions:
-    shared = roughest(list(assumptions.rules.values()))
-    (scale, region), (low, high) = assumptions.scope, assumptions.reward_range or (0.0, 0.0)
-    block: dict[str, Any] = {"scale": list(scale or ())}
-    block |= {"region": open_box(region)} if region else {}
-    block |= {"reward_range": {"low": low, "high": high}, **_constants(shared)}
+    shared, (scale, region) = roughest(list(assumptions.rules.values())), assumptions.scope
+    assert scale
+    assert region
+    block: dict[str, Any] = {"scale": list(scale), "region": open_box(region), **_constants(shared)}
+    if assumptions.reward_range:
+        block["reward_range"] = dict(zip(("low", "high"), assumptions.reward_range, strict=True))
     own = [
         {"action": u, **_constants(rules)}
         for u, rules in assumptions.rules.items()
