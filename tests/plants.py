@@ -1,6 +1,5 @@
 """Simulated systems, and the path that users take with their logs: upload, paste, ask."""
 
-import io
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ import numpy as np
 
 from cautio.errors import CautioError
 from tests import gym
-from tests.helpers import ask, stored_file
+from tests.helpers import ask, uploaded
 
 PLACES = ("inside", "edge", "beyond")
 # The chance that a log's own policy takes a random action.
@@ -140,7 +139,7 @@ def starts(plant, log, rng, count):
 def user_path(plant, rng, rows, logging, count):
     """The diagnostics, and the outcomes of three questions from each of 3·count starts."""
     log = plant.log(rng, rows, EXPLORING[logging])
-    dataset = stored_file(io.BytesIO(plant.csv(log)), "log.csv")
+    dataset = uploaded(plant.csv(log))["id"]
     found, outcomes = ask("diagnostics", {"dataset": dataset, "time_limit": 300}), []
     for place, start, logged in starts(plant, log, rng, count):
         actions = logged or rng.integers(plant.actions, size=5).tolist()

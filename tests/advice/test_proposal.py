@@ -8,7 +8,7 @@ from cautio.errors import LeavesRegionError
 from cautio.services.diagnostics import diagnostics
 from cautio.transitions.audit import out_of_time
 from tests import gym, plants
-from tests.helpers import ROOT, ask, stored, stored_file, stored_sample, without
+from tests.helpers import ROOT, ask, stored, stored_sample, uploaded, without
 
 
 def episodes(step, rng, count=40, length=40, d=2):
@@ -39,7 +39,7 @@ def reason_for(log):
 
 def awkward(name):
     with (ROOT / "tests/data/awkward" / name).open("rb") as file:
-        return stored_file(file, name)
+        return uploaded(file.read())["id"]
 
 
 def swing(x, action):

@@ -84,7 +84,7 @@ def _dispersion(request: requests.DispersionRequest, call: Call) -> Any:
 def _diagnostics(request: requests.DiagnosticsRequest, call: Call) -> Any:
     require_at_most(request.horizon, call.settings, "max_horizon", "horizon", "steps")
     sample = call.sample(request, episodes_end=request.episodes_end)
-    return diagnostics(sample, request.horizon, call.deadline(request))
+    return diagnostics(sample, request.horizon, call.deadline(request), request.episodes_end)
 
 
 def _verify(request: requests.VerifyRequest, call: Call) -> Any:
