@@ -88,6 +88,35 @@ def test_runs_that_take_turns_are_not_chained(name):
         read(frame.to_csv(index=False))
 
 
+@pytest.mark.parametrize("values", [("no", "yes"), ("", "1"), ("ok", "failed")])
+@pytest.mark.parametrize("edge", [0.9, 0.3])
+def test_a_flag_on_separate_transitions_is_told_by_where_they_lead(values, edge):
+    x = np.linspace(0, 1, 100)
+    frame = pd.DataFrame({"obs": x, "action": 0, "reward": 1, "next_obs": 0.9 * x + 0.1})
+    frame["outcome"] = np.where(frame.next_obs > edge, *values[::-1])
+    with pytest.raises(UnreadableFileError, match="'outcome' looks like a flag"):
+        read(frame.to_csv(index=False))
+
+
+def test_a_flag_that_stays_set_until_a_time_limit_is_refused():
+    truth = simulated(4, terminates=False)
+    failed = (truth.p.abs() > 0.6).groupby(truth.episode).cummax()
+    frame = truth[["episode", "p", "v", "next_p", "next_v", "action", "reward"]]
+    with pytest.raises(UnreadableFileError, match="'status' looks like a flag"):
+        read(frame.assign(status=np.where(failed, "failed", "ok")).to_csv(index=False))
+
+
+@pytest.mark.parametrize("form", ["%c", "%Y%m%d_%H%M%S", "%a, %d %b %Y %H:%M:%S GMT", "%Y%m%d%H%M"])
+def test_no_form_of_time_is_read_backwards(form):
+    moments = pd.date_range("2024-01-25 22:00", periods=20, freq="15min").strftime(form)
+    frame = pd.DataFrame({"logged": moments, "obs": 0.9 ** np.arange(20), "action": 0, "reward": 0})
+    if form == "%Y%m%d%H%M":
+        with pytest.raises(UnreadableFileError, match="'logged' counts down"):
+            read(frame[::-1].to_csv(index=False))
+    else:
+        assert read(frame[::-1].to_csv(index=False)).log.table[:, 0].tolist() == [*frame.obs]
+
+
 def test_a_value_can_be_named_as_the_flag():
     truth = simulated(1)
     status = np.select([truth.ended, truth.cut], ["failed", "timeout"], "ok")

@@ -40,8 +40,10 @@ def falls(starts=(0.3, 0.9, 0.5, 1.4, 0.7, 1.1)):
         lambda frame: frame.drop(columns="next_state"),
         lambda frame: frame.drop(columns="episode"),
         lambda frame: frame.drop(columns="episode").sample(frac=1, random_state=0),
+        lambda frame: frame.drop(columns="episode").round({"next_state": 4}),
+        lambda frame: frame.sort_values("state"),
     ],
-    ids=["all", "series", "chained", "shuffled"],
+    ids=["all", "series", "chained", "shuffled", "rounded", "interleaved"],
 )
 def test_uneven_episodes_need_episodes_end(layout):
     found = uploaded(layout(falls()).to_csv(index=False))

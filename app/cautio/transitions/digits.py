@@ -42,7 +42,7 @@ def _last_digits(column: Floats) -> tuple[Ints, Ints, NDArray[np.bool_]]:
     if not is_short.all():
         # Up to a quarter of long values look short by chance, but few look much shorter.
         is_short &= wholes % 100 == 0
-        is_short &= 10 * np.count_nonzero(is_short) >= len(values)
+        is_short &= 25 * np.count_nonzero(is_short) >= len(values)
     wholes, firsts = wholes[is_short], firsts[is_short]
     zeros = sum((wholes % 10**power == 0).astype(np.int64) for power in range(1, most + 1))
     lengths = most - np.asarray(zeros)

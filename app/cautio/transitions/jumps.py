@@ -13,7 +13,7 @@ _ROWS_FITTED, _BLOCK_ROWS = 4000, 8192
 # Misses are counted in medians. Laplace noise passes 25 of them once in thirty million values.
 SURPRISING, ASTONISHING = 25.0, 100.0
 # A miss of less than this share of a coordinate's span is no reset, however exact the rest is.
-_LEAST_SHARE = 0.02
+_LEAST_SHARE, _WARY_SHARE = 0.02, 1e-5
 # A fast transient misses in several rows running, and a reset in one.
 _ISOLATED = 4.0
 _FURTHER = 1.5
@@ -28,9 +28,16 @@ class Misses(NamedTuple):
 
 
 def misses_of(
-    states: Floats, successors: Floats, codes: NDArray[np.integer], trusted: Mask
+    states: Floats,
+    successors: Floats,
+    codes: NDArray[np.integer],
+    trusted: Mask,
+    is_wary: bool = False,
 ) -> Misses:
-    """The fit is to the `trusted` rows, and outliers among those hardly move it."""
+    """The fit is to the `trusted` rows, and outliers among those hardly move it.
+
+    Where resets are known to be among the rows, a wary fit counts the smallest misses too.
+    """
     count, d = states.shape
     seen = np.flatnonzero(trusted)
     seen = seen[:: max(-(-len(seen) // _ROWS_FITTED), 1)]
@@ -47,7 +54,10 @@ def misses_of(
     # A slow sensor mostly stands still, and then moves by its last digit.
     is_slow = np.median(steps, axis=0) == 0
     quantum = np.where(steps > 0, steps, np.inf).min(axis=0).clip(max=1.0)
-    usual = np.maximum(usual, np.maximum(_LEAST_SHARE, 3 * quantum * is_slow) / SURPRISING)
+    usual = np.maximum(
+        usual,
+        np.maximum(_WARY_SHARE if is_wary else _LEAST_SHARE, 3 * quantum * is_slow) / SURPRISING,
+    )
     longest, worst = np.full(d, 1e-12), np.zeros(count, np.int64)
     for first in range(0, count, _BLOCK_ROWS):
         # With coordinates along the first axis, NumPy's loops are long.
@@ -114,5 +124,7 @@ def jumps_among(misses: Misses, codes: NDArray[np.integer], linked: Mask) -> Mas
     is_jump = (size > SURPRISING) & (size > _ISOLATED * np.minimum(before, after))
     is_isolated = size > _ISOLATED * np.maximum(before, after)
     is_steady = np.append(False, codes[1:] == codes[:-1])
-    is_plain = is_jump & is_isolated & (is_long | (is_steady & (size > ASTONISHING)))
+    # A run's first step is often its longest, and is no reset.
+    is_plain = is_jump & is_isolated & np.append(False, linked[:-1])
+    is_plain &= is_long | (is_steady & (size > ASTONISHING))
     return np.asarray(is_jump & is_plain.any())

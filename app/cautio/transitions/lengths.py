@@ -7,34 +7,42 @@ from cautio.compiled import Floats, Ints
 
 Mask = NDArray[np.bool_]
 
-_PROBES, _GLANCE = 8, 10_000
+_PROBES, _FIRST_ROWS, _GLANCE = 8, 2000, 10_000
+_MOSTLY = 0.7
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 # A successor is the next row's state if they differ by less than this share of the step.
 _SAME_STATE = 1e-3
 
 
 def early_ends(
-    table: Floats, codes: NDArray[np.int32], is_end: Mask, lacks_successor: Mask
+    table: Floats, codes: NDArray[np.int32], is_end: Mask, lacks_successor: Mask, errors: Floats
 ) -> Ints:
     """The last rows of the episodes that are shorter than the longest.
 
-    Besides the marked ends, an episode ends where no row starts at its successor. The last row of
-    the log needs no other reason.
+    Besides the marked ends, an episode ends where no row starts at its successor, to within the
+    columns' rounding `errors`. The last row of the log needs no other reason.
     """
     following, is_marked = np.arange(1, len(table) + 1), is_end[:-1].any()
-    if lacks_successor[:-1].any() or _may_be_chained(table):
-        if not is_marked and _is_grid(table, codes):
-            return following[:0]
-        is_chained = is_chained_in_order(table)
-        if 2 * np.count_nonzero(is_chained & ~is_end) > np.count_nonzero(~is_end):
-            following[~is_chained] = -1
-        elif (found := _links_by_content(table)) is not None:
-            following, is_end = found, lacks_successor
-    elif not is_marked:
+    is_in_order = _runs_in_order(table[:_FIRST_ROWS], errors)
+    is_scattered = not is_in_order and _may_be_chained(table)
+    if not is_marked and (not (is_in_order or is_scattered) or _is_grid(table, codes)):
         return following[:0]
+    if is_scattered and len(ends := _early_ends_by_content(table)):
+        return ends
+    if is_in_order:
+        following[~is_chained_in_order(table, errors) & ~lacks_successor] = -1
     following[is_end | (following == len(table))] = -1
-    ends, lengths = _episode_lengths(following)
-    return np.asarray(ends[(lengths < lengths.max(initial=0)) & (ends < len(table) - 1)])
+    return _shorter_than_the_longest(following)
+
+
+def _runs_in_order(table: Floats, errors: Floats) -> bool:
+    """Whether more successors are the next row's state than chance would have it."""
+    chained = np.count_nonzero(is_chained_in_order(table, errors))
+    if chained < max(len(table) / 20, 2):
+        return False
+    scattered = table[np.random.default_rng(0).permutation(len(table))]
+    by_chance = np.count_nonzero(is_chained_in_order(scattered, errors))
+    return bool(2 * chained > len(table) or chained > 3 * by_chance + 5)
 
 
 def _is_grid(table: Floats, codes: NDArray[np.int32]) -> bool:
@@ -49,13 +57,17 @@ def _is_grid(table: Floats, codes: NDArray[np.int32]) -> bool:
     return is_repeated and len(np.unique(states * _MIXER + codes.astype(np.uint64))) == len(table)
 
 
-def is_chained_in_order(table: Floats) -> Mask:
+def is_chained_in_order(table: Floats, errors: Floats | None = None) -> Mask:
     """Whether each row's successor is the next row's state."""
     d, is_chained = table.shape[1] // 2, np.ones(len(table), bool)
     for i in range(d):
         states, successors = table[:, i], table[:, d + i]
         usual = np.abs(successors[:1000] - states[:1000]).mean()
-        is_chained[:-1] &= np.abs(states[1:] - successors[:-1]) <= _SAME_STATE * usual
+        # Rounded alike, the two are equal.
+        rounding = 0.0 if errors is None or errors[i] == errors[d + i] else errors[[i, d + i]].sum()
+        is_chained[:-1] &= np.abs(states[1:] - successors[:-1]) <= _SAME_STATE * usual + rounding
+        if not is_chained[:-1].any():
+            break
     is_chained[-1] = False
     return is_chained
 
@@ -79,28 +91,36 @@ def _keys(table: Floats, of_successor: bool) -> NDArray[np.uint64]:
     return keys
 
 
-def _links_by_content(table: Floats) -> Ints | None:
-    """For rows that were shuffled or interleaved: the row that starts at each successor, or −1."""
-    strides = np.diff(table[:_GLANCE, : table.shape[1] // 2], axis=0)
+def _early_ends_by_content(table: Floats) -> Ints:
+    """For rows that were shuffled or interleaved."""
+    none, d = np.empty(0, np.int64), table.shape[1] // 2
+    strides = np.diff(table[:_GLANCE, :d], axis=0)
     if np.isclose(strides[1:], strides[:-1], atol=0).all(axis=1).sum() > len(strides) / 2:
         # Evenly spaced states are a sweep, whose successors land on each other by design.
-        return None
+        return none
     states, first, counts = np.unique(_keys(table, False), return_index=True, return_counts=True)
     successors = _keys(table, True)
     at = states.searchsorted(successors).clip(max=len(states) - 1)
-    following = np.where((states[at] == successors) & (counts[at] == 1), first[at], -1)
-    # A state that several rows lead to is a point of a grid, or a reset.
-    following[np.bincount(following + 1)[following + 1] > 1] = -1
-    following[following == np.arange(len(table))] = -1
-    return following if 2 * np.count_nonzero(following >= 0) > len(table) else None
+    is_found = states[at] == successors
+    arrivals = np.bincount(at[is_found], minlength=len(states))
+    linked = np.minimum(arrivals, counts).sum()
+    if counts.max() == arrivals.max() == 1 and 2 * linked > len(table):
+        following = np.where(is_found, first[at], -1)
+        following[following == np.arange(len(table))] = -1
+        return _shorter_than_the_longest(following)
+    # Where states repeat, lengths cannot be told, so any dead end may be an early one.
+    dead_ends = np.flatnonzero(~is_found)
+    return dead_ends if linked > _MOSTLY * len(table) and len(dead_ends) > 1 else none
 
 
-def _episode_lengths(following: Ints) -> tuple[Ints, Ints]:
-    """The last rows, and the number of rows that lead to each. A cycle has no last row."""
+def _shorter_than_the_longest(following: Ints) -> Ints:
+    """Of the rows that none follows. A cycle has no such row."""
     rows, ends = np.arange(len(following)), np.flatnonzero(following < 0)
     if ((following < 0) | (following == rows + 1)).all():
-        return ends, np.diff(ends, prepend=-1)
-    last = np.where(following < 0, rows, following)
-    for _ in range(len(rows).bit_length()):
-        last = last[last]
-    return ends, np.bincount(last, minlength=len(rows))[ends]
+        lengths = np.diff(ends, prepend=-1)
+    else:
+        last = np.where(following < 0, rows, following)
+        for _ in range(len(rows).bit_length()):
+            last = last[last]
+        lengths = np.bincount(last, minlength=len(rows))[ends]
+    return np.asarray(ends[(lengths < lengths.max(initial=0)) & (ends < len(rows) - 1)])

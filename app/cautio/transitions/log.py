@@ -85,7 +85,7 @@ class Log:
         if self.marks_terminals or (self.flags & TERMINAL).any():
             return np.empty(0, np.int64)
         is_end, lacks_successor = self.flags & ENDS_EPISODE > 0, self.flags & NO_SUCCESSOR > 0
-        ends = early_ends(self.table, self.codes, is_end, lacks_successor)
+        ends = early_ends(self.table, self.codes, is_end, lacks_successor, self.printing_errors)
         return np.asarray(ends[self.flags[ends] & TIMEOUT == 0])
 
     def sample(self, trusts_bits: bool = False) -> Sample:

@@ -31,6 +31,7 @@ from cautio.transitions.readers.names import (
     compact,
     is_clock,
     is_episode_id,
+    may_be_id,
     plays,
 )
 from cautio.transitions.readers.options import Options
@@ -186,6 +187,10 @@ class _Table:
         self._others, self._flagged = others.finish(), flagged
         self._spare = [self._others[name] for name in spare if name in self._others]
         self.ids = [self._others[name] for name in ids]
+        for column in () if ids else self._spare:
+            if may_be_id(column.name) and 1 < column.label_count <= count / 2:
+                self.ids.append(column)
+        self._spare = [column for column in self._spare if column not in self.ids]
         for column in self.ids:
             if "" in column.labels:
                 blanks = np.flatnonzero(column.codes == column.labels.index(""))

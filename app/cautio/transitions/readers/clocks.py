@@ -62,9 +62,9 @@ def counts_evenly(times: Floats, matters: Mask) -> bool:
 
 def clocks_among(named: list[Column], others: list[Column]) -> list[Clock]:
     """Those that are called clocks or hold times, and then other columns of numbers."""
-    for column in named:
+    for column in (*named, *(column for column in others if column.looks_like_times())):
         if column.numbers is None and column.seconds is None:
-            raise not_a_clock(column.name, "holds neither numbers nor times")
+            raise not_a_clock(column.name, "is in no form of number or time that can be read")
     timed = [column for column in (*named, *others) if column.seconds is not None]
     clocks = _with_dates([Clock(c.name, c.seconds, True) for c in timed if c.seconds is not None])
     counted = [(c, True) for c in named] + [(c, False) for c in others]
@@ -93,7 +93,7 @@ def in_time_order(clocks: list[Clock], groups: Ints) -> tuple[Ints | None, Mask,
     matters = np.append(groups[1:] == groups[:-1], False)
     named, order = [clock for clock in clocks if clock.is_named], None
     steady = [c for c in clocks if not c.is_named and counts_evenly(c.times, matters)]
-    indices = [clock for clock in clocks if not clock.is_named and is_index(clock.name)]
+    indices = [clock for clock in clocks if not clock.is_named and _may_order(clock)]
     if leading := named or steady or indices:
         lead = max(leading, key=lambda clock: _merit(ticks_of(clock.times, matters)))
         order = _order_by(lead, groups, matters)
@@ -109,6 +109,13 @@ def in_time_order(clocks: list[Clock], groups: Ints) -> tuple[Ints | None, Mask,
         elif (np.diff(clock.times)[matters[:-1]] < 0).mean() > 1 - STEADY:
             raise not_a_clock(clock.name, "does not count up evenly")
     return order, breaks, used
+
+
+def _may_order(clock: Clock) -> bool:
+    """A frame's index, or whole numbers that only fall, as 202401252200 does newest first."""
+    ticks = np.diff(clock.times)
+    only_falls = len(ticks) > _FEWEST_TICKS and (ticks < 0).all() and not (ticks % 1).any()
+    return is_index(clock.name) or bool(only_falls)
 
 
 def _merit(ticks: Ticks) -> tuple[bool, int, float]:
@@ -150,6 +157,6 @@ def out_of_order(name: str, fault: str) -> UnreadableFileError:
 def not_a_clock(name: str, fault: str) -> UnreadableFileError:
     return unreadable(
         f"The column {quoted(name)} {fault}. If it is not a clock, say what it is in columns: "
-        'under "state" or "ignore".',
+        'under "state" or "ignore". The rows are then taken to run oldest first, with no gaps.',
         column=name[:64],
     )

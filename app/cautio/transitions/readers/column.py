@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cautio.compiled import Floats, Ints
 from cautio.transitions.readers.cells import is_text, numbers
 from cautio.transitions.readers.source import Batch, CellError, Cells
-from cautio.transitions.readers.times import seconds_of
+from cautio.transitions.readers.times import looks_like_times, seconds_of
 
 Mask = NDArray[np.bool_]
 
@@ -69,12 +69,20 @@ class Column:
         """None unless it holds dates or times."""
         return None if self.numbers is not None else seconds_of(self._cells)
 
+    def looks_like_times(self) -> bool:
+        """Even if their form is not one that can be read."""
+        return (
+            is_text(self._cells)
+            and 2 * self.label_count > len(self)
+            and looks_like_times(self._cells)
+        )
+
     def is_measurement(self) -> bool:
         """Whether it has a new value in most rows, and is no clock."""
         if 2 * self.label_count <= len(self):
             return False
         if self.numbers is None:
-            return self.seconds is None
+            return self.seconds is None and not self.looks_like_times()
         rises = np.diff(self.numbers) > 0
         return bool(0.2 < rises.mean() < 0.8 and (self.numbers % 1 > 0).any())
 

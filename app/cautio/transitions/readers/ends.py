@@ -9,11 +9,13 @@ from cautio.transitions.readers.clocks import counts_evenly
 from cautio.transitions.readers.column import GLANCE, Column, Mask
 from cautio.transitions.readers.flags import (
     MOST_LABELS,
+    beyond_the_rest,
     blips,
     could_be_time_limit,
     flags_of,
     follows_action,
     is_switch,
+    latches,
     marks_at_ends,
     possible_flag,
     unusual_rows,
@@ -91,20 +93,31 @@ def _open_marks(rows: Rows, column: Column, is_last: Mask) -> Mask | None:
     has_column = bool(rows.roles.keys() & {"terminal", "not_terminal"})
     shows_episodes = is_last[:-1].any() and 2 * np.count_nonzero(is_last) <= len(rows)
     if shows_episodes and (marked := marks_at_ends(column, is_last)) is not None:
+        if marked[:-1][is_last[:-1]].all() and column.label_count > MOST_LABELS:
+            # A figure for each episode, such as its return.
+            return None
         # Marks at some of the timeouts tell two kinds of end apart.
         marked &= ~has_terminals & ~(timeouts & marked[timeouts].all())
         if not (has_column and could_be_time_limit(marked, is_last)):
             return marked
         return marked & timeouts
-    if has_terminals.any() or (has_column and shows_episodes) or is_note(column.name):
+    if has_terminals.any() or is_note(column.name) or column.label_count > MOST_LABELS:
         return None
+    if not (shows_episodes or rows.is_series):
+        marked = beyond_the_rest(column, rows.successors)
+        if marked is not None:
+            return marked
     if follows_action(column, rows.codes):
         return None
+    if shows_episodes and (marked := latches(column, is_last)) is not None:
+        return marked
     if is_switch(column) and not (has_column or is_info(column.name)):
         is_held = np.count_nonzero(column.changes) == 1 and not column.changes[-2:].any()
         # A value for each of two runs is judged with the links between them.
-        return None if is_held else unusual_rows(column, ~is_last | is_last.all())
-    return blips(column)
+        return (
+            None if is_held and rows.is_series else unusual_rows(column, ~is_last | is_last.all())
+        )
+    return None if shows_episodes else blips(column)
 
 
 def require_plain_state(rows: Rows, names: list[str]) -> None:

@@ -5,12 +5,13 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from cautio.compiled import Floats
 from cautio.errors import UnreadableFileError
 from cautio.transitions.readers.column import Column, Mask
 from cautio.transitions.readers.source import CellError, quoted, unreadable
 
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1"), ("false", "f", "no", "n", "0")
-MOST_LABELS, _USUAL_SHARE = 4, 0.6
+MOST_LABELS, _USUAL_SHARE = 8, 0.6
 
 
 def flags_of(column: Column, values: list[str] | None = None) -> Mask:
@@ -71,6 +72,28 @@ def marks_at_ends(column: Column, is_last: Mask) -> Mask | None:
     within = ~is_last & ~is_first if (~is_last & ~is_first).any() else ~is_last
     marked = unusual_rows(column, within)
     return None if not within.any() or (marked & within).any() else marked & is_last
+
+
+def latches(column: Column, is_last: Mask) -> Mask | None:
+    """Where it leaves the value that episodes start with, if it never returns within one."""
+    is_first = np.append(True, is_last[:-1])
+    marked = unusual_rows(column, is_first)
+    onsets = marked & (is_first | ~np.append(False, marked[:-1]))
+    ages = np.flatnonzero(onsets) - np.flatnonzero(is_first)[is_first.cumsum()[onsets] - 1]
+    # A phase begins at the same step of every episode.
+    is_latch = not (marked & column.changes & ~is_last).any() and len(np.unique(ages)) > 1
+    return onsets if is_latch else None
+
+
+def beyond_the_rest(column: Column, successors: Floats) -> Mask | None:
+    """The rows with another value than some one, if they lead out of that one's box."""
+    for code in range(column.label_count):
+        is_own = column.codes == code
+        if 10 * np.count_nonzero(is_own) >= len(column):
+            own, others = successors[is_own], successors[~is_own]
+            if ((others < own.min(axis=0)) | (others > own.max(axis=0))).any(axis=1).mean() > 0.9:
+                return np.asarray(~is_own)
+    return None
 
 
 def could_be_time_limit(marked: Mask, is_last: Mask) -> bool:

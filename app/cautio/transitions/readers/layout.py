@@ -4,7 +4,7 @@ import numpy as np
 
 from cautio.transitions.lengths import is_chained_in_order
 from cautio.transitions.log import ENDS_EPISODE, NO_SUCCESSOR, TERMINAL, Log
-from cautio.transitions.readers.clocks import clocks_among
+from cautio.transitions.readers.clocks import clocks_among, counts_evenly
 from cautio.transitions.readers.column import Column
 from cautio.transitions.readers.ends import (
     read_flags,
@@ -18,7 +18,7 @@ from cautio.transitions.readers.options import Options
 from cautio.transitions.readers.padding import drop_padding, drop_unfilled
 from cautio.transitions.readers.plan import require_one_input, require_present
 from cautio.transitions.readers.rows import STORED_EPISODE, Rows
-from cautio.transitions.readers.runs import ends_of, groups_of, runs_of
+from cautio.transitions.readers.runs import ends_of, groups_of, runs_of, takes_turns
 from cautio.transitions.sample import LARGEST_NUMBER
 
 
@@ -54,9 +54,17 @@ def _ids(rows: Rows) -> list[Column]:
 
 
 def _put_in_order(rows: Rows, options: Options) -> None:
-    """Transitions that bring their own successors can stand in any order."""
+    """Transitions that bring their own successors need only the ends of their episodes."""
     if not (rows.is_series or options.lags or options.action_lags or options.shift):
-        rows.flags[ends_of(groups_of(_ids(rows), len(rows)))] |= ENDS_EPISODE
+        groups = groups_of(_ids(rows), len(rows))
+        if takes_turns(groups) and (np.diff(order := groups.argsort(kind="stable")) < 0).any():
+            rows.keep(order)
+            groups = groups[order]
+        rows.flags[ends_of(groups)] |= ENDS_EPISODE
+        for column in rows.having("step"):
+            if column.numbers is not None and counts_evenly(column.numbers, ~rows.is_last):
+                ticks = np.diff(column.numbers)
+                rows.flags[:-1][ticks * np.median(ticks) < 0] |= ENDS_EPISODE
         return
     for column in rows.having("unplaced") if "episode" not in options.columns else ():
         if may_be_id(column.name) and 3 * column.label_count <= 2 * len(rows):

@@ -4,7 +4,7 @@ import numpy as np
 
 from cautio.compiled import Floats, Ints
 from cautio.errors import UnreadableFileError
-from cautio.transitions.jumps import SURPRISING, jumps_among, misses_of
+from cautio.transitions.jumps import ASTONISHING, SURPRISING, jumps_among, misses_of
 from cautio.transitions.log import ENDS_EPISODE, NO_SUCCESSOR, TERMINAL
 from cautio.transitions.readers.column import GLANCE, Column, Mask
 from cautio.transitions.readers.flags import follows_action
@@ -34,7 +34,8 @@ def check_own_links(rows: Rows, options: Options) -> None:
     ends &= (ends & is_surprising).any()
     ends |= _judge_changes(rows, linked & ~ends, is_surprising)
     if options.jumps == "ends":
-        ends |= jumps
+        wary = misses_of(rows.states, rows.successors, rows.codes, linked, is_wary=True)
+        ends |= jumps | (jumps_among(wary, rows.codes, linked) & (wary.size > ASTONISHING))
     elif options.jumps is None and (jumps & ~ends).any():
         raise _jumping(rows, jumps & ~ends, "to the next row", _CHOICE)
     rows.flags[ends] |= ENDS_EPISODE | NO_SUCCESSOR
@@ -110,12 +111,12 @@ def _judge_changes(rows: Rows, linked: Mask, is_surprising: Mask) -> Mask:
         column
         for column in rows.having("unplaced")
         if 0 < np.count_nonzero(column.changes & linked) <= max(_HELD * linked.sum(), 1)
+        or ((column.changes & linked).any() and _is_new_each_run(column))
     ]
     for column in held:
         changes = column.changes & linked
         has_resets = 2 * np.count_nonzero(changes & is_surprising) >= np.count_nonzero(changes)
-        is_new_each_run = np.count_nonzero(column.changes) + 1 == column.label_count
-        if is_new_each_run and has_resets:
+        if _is_new_each_run(column) and has_resets:
             ends |= changes
             rows.assign(column.name, "episode")
         elif has_resets or not (is_info(column.name) or is_note(column.name) or _creeps(column)):
@@ -131,6 +132,11 @@ def _judge_changes(rows: Rows, linked: Mask, is_surprising: Mask) -> Mask:
             rows=rows.some(changes),
         )
     return ends
+
+
+def _is_new_each_run(column: Column) -> bool:
+    runs = np.count_nonzero(column.changes) + 1
+    return bool(runs == column.label_count and 3 * runs <= 2 * len(column))
 
 
 def _creeps(column: Column) -> bool:

@@ -15,6 +15,7 @@ from cautio.transitions.readers.source import quoted, unreadable
 
 # A reward of 0 says something only in a log where fewer than this share of the rows have it.
 _RARE = 0.05
+_LONG_RUN = 10
 
 
 def drop_unfilled(rows: Rows, is_last: Mask) -> None:
@@ -33,6 +34,9 @@ def drop_unfilled(rows: Rows, is_last: Mask) -> None:
         is_left = not is_last[stop - 1] and (rows.is_series or is_chained[stop - 1])
         # One such row among separate transitions is a system at rest.
         is_plain = stop - start > 1 or is_chained.mean() > 0.5
+        if rows.is_series and not rows.is_explained[start - 1]:
+            # A plant can come to rest at 0, too.
+            is_plain = stop == len(rows) and stop - start >= _LONG_RUN
         is_unfilled[start:stop] = start > 0 and is_plain and not (is_entered or is_left)
     if is_unfilled.any():
         rows.flags[:-1][is_unfilled[1:] & ~is_unfilled[:-1]] |= ENDS_EPISODE

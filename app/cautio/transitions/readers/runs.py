@@ -30,11 +30,15 @@ def ends_of(groups: Ints) -> Mask:
     return np.append(groups[1:] != groups[:-1], True)
 
 
+def takes_turns(groups: Ints) -> bool:
+    """If not, an id that comes back after a block of rows is another run."""
+    return bool(2 * np.count_nonzero(ends_of(groups)) > len(groups) + 1)
+
+
 def runs_of(ids: list[Column], clocks: list[Clock], count: int, is_declared: bool) -> Runs:
     """`is_declared` if the user named the ids."""
     groups, order = groups_of(ids, count), None
-    if 2 * np.count_nonzero(ends_of(groups)) > count + 1:
-        # Runs that take turns. An id that comes back after a block of rows is another run.
+    if takes_turns(groups):
         if not (is_declared or any(clock.is_named for clock in clocks)):
             _require_turns(ids)
         order = np.argsort(groups, kind="stable")

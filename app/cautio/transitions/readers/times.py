@@ -16,6 +16,13 @@ _PARTS = (
     r"\s*(?:(?P<half>[AaPp])\.?[Mm]\.?)?"
     r"\s*(?:[A-Z]{1,4})?(?:(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?)?$"
 )
+_OTHER_FORMS = {
+    r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun),? ": "",
+    r"^(\w{3} +\d+) ([\d:]+) (\d{4})$": r"\1 \3 \2",  # C's ctime
+    r"^(\d{4})(\d\d)(\d\d)[-_ T](\d\d)(\d\d)(\d\d)": r"\1-\2-\3 \4:\5:\6",
+    r"^(\d+/\w{3}/\d{4}):(.*) ": r"\1 \2",  # web servers' logs
+}
+_TIME_LIKE = r"\d:\d\d|^\d{4}[-/]\d\d$|^[\d.]+ ?(m?s|sec|min|h)$"
 # Separators are made spaces first.
 _DATE_FORMATS = (
     "%Y %m %d",
@@ -23,7 +30,6 @@ _DATE_FORMATS = (
     "%m %d %Y",
     "%d %b %Y",
     "%b %d %Y",
-    "%a %b %d %Y",
     "%Y %b %d",
 )
 
@@ -45,7 +51,14 @@ def seconds_of(cells: Cells) -> Floats | None:
     return _written(cells)
 
 
+def looks_like_times(cells: Cells) -> bool:
+    return is_text(cells) and pc.mean(pc.match_substring_regex(cells, _TIME_LIKE)).as_py() > 0.9
+
+
 def _written(cells: Cells) -> Floats | None:
+    for form, usual in _OTHER_FORMS.items():
+        if pc.match_substring_regex(cells[:1], form)[0].as_py():
+            cells = pc.replace_substring_regex(cells, form, usual)
     parts = pc.extract_regex(cells, _PARTS)
     if parts.null_count:
         return None
