@@ -4,7 +4,19 @@ It uses only the standard library and shares no code with the solvers, so that a
 cannot hide here. docs/certificates.md specifies what it checks.
 """
 
-from cautio.checker.reading import FORMAT, VERSION
+from cautio.checker.cover import REGRET_FORMAT
+from cautio.checker.reading import FORMAT, VERSION, RepeatedKeyError, parse
+from cautio.checker.size import MOST_COVERING, Limits
 from cautio.checker.verdict import Verdict, verify
 
-__all__ = ["FORMAT", "VERSION", "Verdict", "verify"]
+__all__ = [
+    "FORMAT",
+    "MOST_COVERING",
+    "REGRET_FORMAT",
+    "VERSION",
+    "Limits",
+    "RepeatedKeyError",
+    "Verdict",
+    "parse",
+    "verify",
+]

@@ -1,11 +1,12 @@
 """Balls that hold the state, and the bound that a chain proof draws from them."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 
 from cautio.checker.exact import Point, above, below
-from cautio.checker.known import known_floor
-from cautio.checker.question import Question
+from cautio.checker.known import known_ceiling, known_floor
+from cautio.checker.question import Question, Transition
 from cautio.checker.reading import Json
 
 
@@ -23,11 +24,14 @@ def read_balls(question: Question, listed: Json) -> list[Ball]:
         question.tick()
         parent = balls[entry.only("parent", "transition")["parent"].index(len(balls))]
         entry.require(parent.step + 1 < len(question.actions), "is past the horizon")
-        transition = question.cited(entry["transition"], parent.step)
-        rule = question.rules_at(parent.step).dynamics
-        radius = rule.slope * _reach(question, parent, transition.state) + rule.allowance
-        balls.append(Ball(parent.step + 1, transition.next_state, above(radius)))
+        balls.append(_after(question, parent, question.cited(entry["transition"], parent.step)))
     return balls
+
+
+def _after(question: Question, ball: Ball, transition: Transition) -> Ball:
+    rule = question.rules_at(ball.step).dynamics
+    radius = rule.slope * _reach(question, ball, transition.state) + rule.allowance
+    return Ball(ball.step + 1, transition.next_state, above(radius))
 
 
 def ball_at(balls: list[Ball], index: Json, step: int) -> Ball:
@@ -61,3 +65,24 @@ def chain_reward(question: Question, balls: list[Ball], pick: Json, t: int) -> F
     rule = question.rules_at(t).reward
     loss = rule.slope * _reach(question, ball, transition.state) + rule.allowance
     return below(transition.reward - loss)
+
+
+def chain_ceiling(question: Question) -> Fraction:
+    """An upper bound on the return, from the chain that always takes the nearest cited row."""
+    ball, total = Ball(0, question.initial_state, Fraction(0)), Fraction(0)
+    for t, action in enumerate(question.actions):
+        question.tick()
+        rows, rules = question.by_action[action], question.rules[action]
+        centre = question.grid.doubles(ball.centre)
+        apart = [math.dist(row.start, centre) for row in rows]
+        if rules.known:
+            most = known_ceiling(question, t, ball.centre, ball.radius)
+        else:
+            rule, slope = rules.reward, float(rules.reward.slope)
+            tops = [row.output(True)[0] + slope * x for row, x in zip(rows, apart, strict=True)]
+            best = rows[tops.index(min(tops))]
+            most = best.reward + rule.slope * _reach(question, ball, best.state) + rule.allowance
+        total -= question.discounted(t, -most)
+        if t + 1 < len(question.actions):
+            ball = _after(question, ball, rows[apart.index(min(apart))])
+    return total

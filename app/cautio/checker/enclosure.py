@@ -1,6 +1,7 @@
 """A set that holds the state: a centre plus errors, each carried by a matrix."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
@@ -67,8 +68,12 @@ class Enclosure:
     sizes: Sizes
     parts: list[Carried]
 
-    def carried_reach(self, direction: Vector) -> Fraction:
-        return total([part.error.reach(part.pulled(direction)) for part in self.parts])
+    def carried_reach(self, direction: Vector, tick: Callable[[], None]) -> Fraction:
+        reaches = []
+        for part in self.parts:
+            tick()
+            reaches.append(part.error.reach(part.pulled(direction)))
+        return total(reaches)
 
 
 def _identity(d: int) -> list[list[int]]:
@@ -85,13 +90,17 @@ def carry(
     centre: Point,
     error: Sizes,
     flat: Sizes,
+    tick: Callable[[], None],
 ) -> Enclosure:
     """centre + jacobian·(state − old centre) + error, which is also within `flat` of the centre."""
     d = len(centre)
     entries, denominator = wholes([x for row in jacobian for x in row])
     rows, parts, cuts = [entries[i * d : (i + 1) * d] for i in range(d)], [], []
     for part in enclosure.parts:
-        columns = [[dot(row, column) for row in rows] for column in part.columns]
+        columns = []
+        for column in part.columns:
+            tick()
+            columns.append([dot(row, column) for row in rows])
         divisor = part.denominator * denominator
         # Products are cut to a fixed length, and what that loses joins the new error.
         longest = max(map(abs, chain(*columns))).bit_length()
@@ -105,5 +114,5 @@ def carry(
     lost = total(cuts)
     parts.append(Carried(_identity(d), 1, Error([above(size + lost) for size in error])))
     carried = Enclosure(centre, flat, parts)
-    widths = [min(flat[i], carried.carried_reach((e, 1))) for i, e in enumerate(_identity(d))]
+    widths = [min(flat[i], carried.carried_reach((e, 1), tick)) for i, e in enumerate(_identity(d))]
     return Enclosure(centre, tightened([*widths, flat[-1]]), parts)

@@ -5,8 +5,12 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from operator import mul
 
+from cautio.checker.reading import RejectedError
+
 # Far finer than the 53 bits of the numbers in a certificate.
 BITS = 128
+# Far outside the doubles, in both directions. It keeps each operation quick.
+_MOST_BITS = 8192
 
 Point = tuple[int, ...]
 # A numerator and a power of two. Unlike a Fraction, it costs nothing to make.
@@ -26,6 +30,9 @@ class Grid:
 
     def point(self, numbers: Sequence[float]) -> Point:
         return tuple(map(self.whole, numbers))
+
+    def doubles(self, point: Point) -> tuple[float, ...]:
+        return tuple(x / self.denominator for x in point)
 
     def squared_distance(self, p: Point, q: Point) -> Fraction:
         return Fraction(squared_steps(p, q), self.denominator**2)
@@ -82,7 +89,10 @@ def above(value: Fraction) -> Fraction:
 
 def _shortened(value: Fraction, sign: int) -> Fraction:
     numerator, denominator = value.as_integer_ratio()
-    shift = max(BITS + denominator.bit_length() - numerator.bit_length(), 0)
+    exponent = numerator.bit_length() - denominator.bit_length()
+    if exponent > _MOST_BITS:
+        raise RejectedError(f"The proof's numbers grow past 2^{_MOST_BITS}.")
+    shift = min(max(BITS - exponent, 0), _MOST_BITS)
     whole, rest = divmod(sign * numerator << shift, denominator)
     return Fraction(sign * whole, 1 << shift) if rest else value
 

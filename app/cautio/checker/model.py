@@ -9,6 +9,7 @@ from cautio.checker.enclosure import Enclosure, Error, Sizes, Vector, tightened
 from cautio.checker.exact import Point, above, dot, norm_above, root_above, wholes
 from cautio.checker.question import Question, Rule, Transition
 from cautio.checker.reading import Json
+from cautio.checker.refutation import NO_SYSTEM, require_near_rows, require_smooth
 
 SKEW = Fraction(1, 2**40)
 
@@ -33,24 +34,24 @@ class Model:
     flat: Sizes
 
 
-def frame_of(enclosure: Enclosure, given: Json | None) -> Frame:
+def frame_of(question: Question, enclosure: Enclosure, given: Json | None) -> Frame:
     d, radius = len(enclosure.centre), enclosure.sizes[-1]
     if given is None:
         return Frame(enclosure.centre, [], [], radius)
     entries, denominator = wholes([x for row in given.matrix(d, d) for x in row])
     columns, one = [entries[i::d] for i in range(d)], denominator**2
-    skew = sum(
-        (dot(p, q) - one * (i == j)) ** 2
-        for i, p in enumerate(columns)
-        for j, q in enumerate(columns)
-    )
+    skew = 0
+    for i, p in enumerate(columns):
+        question.tick()
+        skew += sum((dot(p, q) - one * (i == j)) ** 2 for j, q in enumerate(columns))
     given.require(skew <= (SKEW * one) ** 2, "are not orthonormal")
     axes, whole = (
         [(entries[j * d : (j + 1) * d], denominator) for j in range(d)],
         Error(enclosure.sizes),
     )
     extents = [
-        above(min(enclosure.carried_reach(axis), Fraction(*whole.reach(axis)))) for axis in axes
+        above(min(enclosure.carried_reach(axis, question.tick), Fraction(*whole.reach(axis))))
+        for axis in axes
     ]
     return Frame(
         enclosure.centre, axes, extents, min(radius, above(norm_above(extents) * (1 + SKEW)))
@@ -69,6 +70,8 @@ def read_model(question: Question, t: int, frame: Frame, model: Json, is_reward:
         axis = frame.axes[j] if j >= 0 else None
         by_target[j].append(_blend(question, t, frame.centre, axis, blend, limits, is_reward))
     value = _sizes_about(model, wholes(centre), by_target[-1])
+    cited, state = question.by_action[question.actions[t]], question.grid.doubles(frame.centre)
+    require_near_rows(model, cited, state, centre, value, limits, is_reward)
     flat = tightened(
         [v + rule.slope * radius + rule.disturbance for v, rule in zip(value, limits, strict=True)]
     )
@@ -79,10 +82,15 @@ def read_model(question: Question, t: int, frame: Frame, model: Json, is_reward:
     jacobian = model["jacobian"].matrix(len(centre), question.dimension)
     entries, under = wholes([x for row in jacobian for x in row])
     rows = [entries[i : i + question.dimension] for i in range(0, len(entries), question.dimension)]
-    doubts = [
-        _sizes_about(model, ([dot(row, u) for row in rows], under * below), blends)
-        for (u, below), blends in zip(frame.axes, by_target, strict=False)
-    ]
+    doubts = []
+    for (u, below), blends in zip(frame.axes, by_target, strict=False):
+        question.tick()
+        slopes = [dot(row, u) for row in rows]
+        doubts.append(_sizes_about(model, (slopes, under * below), blends))
+        # No derivative is steeper than the Lipschitz constant.
+        for slope, doubt, rule in zip(slopes, doubts[-1], limits, strict=False):
+            is_gentle = Fraction(abs(slope), under * below) - doubt <= rule.slope * (1 + SKEW)
+            model.require(is_gentle, NO_SYSTEM)
     size, error = root_above(dot(entries, entries), under**2), []
     (extents, extent_step), skewed_radius = wholes(frame.extents), radius * (1 + SKEW)
     rest = {
@@ -112,7 +120,10 @@ def _blend(
     weights, one = wholes(blend["weights"].vector(len(cited) - 1))
     weights.insert(0, (0 if axis else one) - sum(weights))
     sizes, step = [abs(w) for w in weights], question.grid.denominator
-    offsets = [[*map(sub, row.state, centre)] for row in cited]
+    offsets = []
+    for row in cited:
+        question.tick()
+        offsets.append([*map(sub, row.state, centre)])
     by_coordinate = list(zip(*offsets, strict=True))
 
     target, under = axis or ([0] * len(centre), 1)
@@ -134,6 +145,8 @@ def _blend(
         + (rule.bend * half_spread if len(cited) > 1 else 0)
         for rule in set(limits)
     }
+    if len(cited) > 2:
+        require_smooth(blend, cited, weights, limits, is_reward)
     if is_reward:
         rewards, under = wholes([row.reward for row in cited])
         means = [dot(weights, rewards)], one * under
@@ -153,7 +166,7 @@ def _sizes_about(model: Json, centre: Vector, blends: list[tuple[Vector, Sizes]]
     for o in range(len(middle)):
         low = max([offsets[o] - errors[o] for offsets, errors in found])
         high = min([offsets[o] + errors[o] for offsets, errors in found])
-        model.require(low <= high, "shows that no system fits the data and the assumptions")
+        model.require(low <= high, NO_SYSTEM)
         sizes.append(Fraction(max(high, -low), common))
     radius = min(
         root_above(dot(offsets, offsets), common**2) + errors[-1]

@@ -1,7 +1,9 @@
 """Read a certificate's JSON into exact numbers, refusing anything out of shape."""
 
+import json
 import math
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -15,6 +17,22 @@ Action = str | int | float
 
 class RejectedError(Exception):
     """Why a certificate is not valid."""
+
+
+class RepeatedKeyError(ValueError):
+    def __init__(self, key: str) -> None:
+        super().__init__(f"The key {key[:64]!r} is given twice in one object.")
+
+
+def parse(text: str | bytes) -> Any:
+    """As `json.loads`, which keeps the last of two equal keys where a person reads the first."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise RepeatedKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+        return found
+
+    return json.loads(text, object_pairs_hook=unique)
 
 
 @dataclass(slots=True)
@@ -48,6 +66,10 @@ class Json:
         self.require(type(self.value) is list, "is not a list")
         return (Json(item, self, position) for position, item in enumerate(self.value))
 
+    def length(self) -> int:
+        self.require(type(self.value) is list, "is not a list")
+        return len(self.value)
+
     def only(self, *keys: str) -> "Json":
         """An unknown field could be an assumption that this checker would ignore."""
         self.require(type(self.value) is dict, "is not an object")
@@ -77,21 +99,17 @@ class Json:
         return action
 
     def vector(self, length: int) -> tuple[float, ...]:
-        is_plain = type(self.value) is list and {*map(type, self.value)} == {float}
-        if is_plain and math.isfinite(sum(self.value)):
-            numbers = tuple(self.value)
-        else:
-            numbers = tuple(item.number() for item in self)
-        self.require(len(numbers) == length, f"does not have {length} coordinates")
-        return numbers
+        self.require(self.length() == length, f"does not have {length} coordinates")
+        if {*map(type, self.value)} == {float} and math.isfinite(sum(self.value)):
+            return tuple(self.value)
+        return tuple(item.number() for item in self)
 
     def get(self, key: str) -> "Json | None":
         return self[key] if key in self else None  # noqa: SIM401
 
     def matrix(self, rows: int, columns: int) -> list[tuple[float, ...]]:
-        found = [row.vector(columns) for row in self]
-        self.require(len(found) == rows, f"does not have {rows} rows")
-        return found
+        self.require(self.length() == rows, f"does not have {rows} rows")
+        return [row.vector(columns) for row in self]
 
     def flag(self) -> bool:
         self.require(type(self.value) is bool, "is neither true nor false")

@@ -2,10 +2,11 @@
 
 from fractions import Fraction
 
-from cautio.checker.chain import Ball, ball_at
+from cautio.checker.chain import Ball, ball_at, chain_ceiling
 from cautio.checker.leaf import Box, add_return, rules_of
 from cautio.checker.question import Question
 from cautio.checker.reading import Json
+from cautio.checker.refutation import NO_TRAJECTORY, require_successors
 
 
 def tree_value(question: Question, balls: list[Ball], proof: Json) -> Fraction:
@@ -26,13 +27,16 @@ def tree_value(question: Question, balls: list[Ball], proof: Json) -> Fraction:
         add_return(form, node)
         values.append(form.minimum())
     nodes.require(not uncovered, "leaves part of the space uncovered")
-    nodes.require(not all_empty, "shows that no trajectory fits the data and the assumptions")
+    # One leaf that is not proved empty does not show that any trajectory exists.
+    nodes.require(not all_empty and min(values) <= chain_ceiling(question), NO_TRAJECTORY)
+    require_successors(question, nodes)
     return min(values)
 
 
 def _root_box(question: Question, balls: list[Ball], proof: Json) -> Box:
     grid, box = question.grid, []
     for t, entry in enumerate(proof["boxes"]):
+        question.tick()
         ball = ball_at(balls, entry.only("ball", "low", "high")["ball"], t)
         low, high = (grid.point(entry[side].vector(len(ball.centre))) for side in ("low", "high"))
         room = min(min(c - a, b - c) for a, c, b in zip(low, ball.centre, high, strict=True))

@@ -1,5 +1,6 @@
 """A tube proof: an enclosure for each step, inside the region, and a limit on its reward."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 
@@ -9,7 +10,7 @@ from cautio.checker.exact import above, wholes
 from cautio.checker.known import known_floor
 from cautio.checker.model import Frame, frame_of, read_model
 from cautio.checker.question import Question
-from cautio.checker.reading import Json, RejectedError
+from cautio.checker.reading import Json
 from cautio.checker.tree import tree_value
 
 _REWARDS = ("chain_reward", "model_reward", "known_reward")
@@ -18,12 +19,13 @@ _REWARDS = ("chain_reward", "model_reward", "known_reward")
 class _Ledger:
     """The return so far is at least level + Σ slopes[s]·(error s of the enclosure)."""
 
-    def __init__(self) -> None:
-        self.level, self.slopes = Fraction(0), dict[int, Vector]()
+    def __init__(self, tick: Callable[[], None]) -> None:
+        self.level, self.slopes, self._tick = Fraction(0), dict[int, Vector](), tick
 
     def add_slope(self, enclosure: Enclosure, weight: Fraction, slope: tuple[float, ...]) -> None:
         direction, zero = wholes([weight * Fraction(x) for x in slope]), ([0] * len(slope), 1)
         for s, part in enumerate(enclosure.parts):
+            self._tick()
             (new, under), (old, below) = part.pulled(direction), self.slopes.get(s, zero)
             common = max(under, below)
             p, q = common // under, common // below
@@ -31,6 +33,7 @@ class _Ledger:
 
     def close(self, enclosure: Enclosure) -> None:
         for s, slope in self.slopes.items():
+            self._tick()
             self.level -= above(Fraction(*enclosure.parts[s].error.reach(slope)))
         self.slopes = {}
 
@@ -40,13 +43,13 @@ def tube_value(question: Question, proof: Json) -> Fraction:
     steps, horizon = list(proof["steps"]), len(question.actions)
     covered = len(list(proof["boxes"])) if "nodes" in proof else 0
     proof.require(covered <= len(steps) <= horizon, "has too many or too few steps")
-    enclosure, ledger = _around(balls[0]), _Ledger()
+    enclosure, ledger = _around(balls[0]), _Ledger(question.tick)
     is_inside = question.starts_inside and _is_inside(question, enclosure)
     for t, step in enumerate(steps):
         question.tick()
         step.only("axes", *_REWARDS, "next_ball", "next_model")
         step.require(is_inside, "starts where the state is not proved to be inside the region")
-        frame = frame_of(enclosure, step.get("axes"))
+        frame = frame_of(question, enclosure, step.get("axes"))
         following, is_carried = _following(question, balls, enclosure, frame, step, t)
         is_inside = following is not None and _is_inside(question, following)
         sources = sum(source in step for source in _REWARDS) + (t < covered)
@@ -63,11 +66,7 @@ def tube_value(question: Question, proof: Json) -> Fraction:
             ledger.close(enclosure)
         enclosure = following or enclosure
     ledger.close(enclosure)
-    for t in range(len(steps), horizon):
-        least = _least_reward(question, t)
-        ledger.level += question.discounted(
-            t, min(least, Fraction(0)) if question.episodes_end else least
-        )
+    ledger.level += question.range_floor(len(steps), horizon)
     if "nodes" in proof:
         proof["boxes"].require(covered > 0, "is empty")
         ledger.level += tree_value(
@@ -102,7 +101,9 @@ def _following(
     model = read_model(question, t, frame, step["next_model"], False)
     centre = question.grid.point(model.centre)
     if model.jacobian:
-        return carry(enclosure, model.jacobian, centre, model.error, model.flat), True
+        return carry(
+            enclosure, model.jacobian, centre, model.error, model.flat, question.tick
+        ), True
     return fresh(centre, model.flat), False
 
 
@@ -118,14 +119,16 @@ def _floor(
             0
         ] if model.jacobian else ()
     if "known_reward" not in step:
-        return _least_reward(question, t), ()
+        return question.least_reward(t), ()
     tangent, d = step["known_reward"].only("multiplier", "slope"), question.dimension
     slope = tangent["slope"].vector(d) if "slope" in tangent else ()
     sizes, exact = [*enclosure.sizes[:-1], frame.radius], [*map(Fraction, slope or [0] * d)]
     return known_floor(question, t, enclosure.centre, sizes, exact, tangent["multiplier"]), slope
 
 
-def _least_reward(question: Question, t: int) -> Fraction:
-    if question.least_reward is None:
-        raise RejectedError(f"Nothing limits the reward of step {t}: there is no reward_range.")
-    return question.least_reward
+def steps_on_range(proof: Json, horizon: int) -> int:
+    """How many steps of a checked proof have no source for their reward but the range."""
+    if proof["kind"].value != "tube":
+        return 0
+    covered = proof["boxes"].length() if "nodes" in proof else 0
+    return horizon - covered - sum(name in step for step in proof["steps"] for name in _REWARDS)

@@ -1,23 +1,34 @@
 """The whole check, in order. A certificate is valid only when every stage has passed."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 from cautio.checker.chain import chain_value, read_balls
 from cautio.checker.consistency import Lookup, require_consistent, require_in_data
+from cautio.checker.cover import REGRET_FORMAT, check_regret, parts_of
 from cautio.checker.exact import float_below
 from cautio.checker.question import Question, read_question
-from cautio.checker.reading import FORMAT, VERSION, Json, RejectedError
+from cautio.checker.reading import FORMAT, VERSION, Action, Json, RejectedError
+from cautio.checker.size import Limits, OversizeError, require_small
 from cautio.checker.tree import tree_value
-from cautio.checker.tube import tube_value
+from cautio.checker.tube import steps_on_range, tube_value
+
+_USUAL_LIMITS = Limits()
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """A valid certificate proves `claim` of `question`. One past a `limit` was not checked."""
+
     valid: bool
     reason: str | None = None
+    claim: dict[str, Any] | None = None
+    question: dict[str, Any] | None = None
+    limit: int | None = None
 
     def __bool__(self) -> bool:
         return self.valid
@@ -27,26 +38,59 @@ def verify(
     certificate: Any,
     has: Lookup | None = None,
     *,
+    logged_actions: Collection[Action] = (),
+    limits: Limits = _USUAL_LIMITS,
     tick: Callable[[], None] = lambda: None,
 ) -> Verdict:
     """Check a parsed certificate and, given `has`, that the data hold what it cites.
 
-    `tick` is called often, and may raise to abandon a long check.
+    A regret must be over all the `logged_actions`. `tick` is called often, and may raise to
+    abandon a long check.
     """
     try:
-        _check(Json(certificate), has, tick)
+        return _verdict(
+            Json(certificate), partial(_check, has=has, tick=tick), logged_actions, limits
+        )
+    except OversizeError as rejection:
+        return Verdict(False, str(rejection), limit=rejection.limit)
     except RejectedError as rejection:
         return Verdict(False, str(rejection))
-    return Verdict(True)
 
 
-def _check(certificate: Json, has: Lookup | None, tick: Callable[[], None]) -> None:
+def _verdict(
+    document: Json, check: Callable[[Json], Question], logged: Collection[Action], limits: Limits
+) -> Verdict:
+    is_regret = document["format"].value == REGRET_FORMAT
+    parts = parts_of(document) if is_regret else [document]
+    for part in parts:
+        _require_known(part)
+        require_small(part, limits)
+    if is_regret:
+        question, regret = check_regret(document, check, logged), document["regret"].number()
+        claim = {"regret": regret, "proved_optimal": regret == 0, "among": document["among"].value}
+    else:
+        check(document)
+        question, claim = document["question"].value, {}
+    side = _side(parts[0])[0]
+    on_range = steps_on_range(parts[0]["proof"], len(question["actions"]))
+    claim = {side: parts[0][side].number(), "steps_on_range": on_range, **claim}
+    return Verdict(True, claim=claim, question=question)
+
+
+def _require_known(certificate: Json) -> None:
     certificate["format"].require(certificate["format"].value == FORMAT, f"is not {FORMAT}")
     version = certificate["version"]
     version.require(
         version.number() in range(1, VERSION + 1), f"is not 1 to {VERSION}, those known here"
     )
-    side, sign = ("upper_bound", -1) if "upper_bound" in certificate else ("lower_bound", 1)
+
+
+def _side(certificate: Json) -> tuple[str, int]:
+    return ("upper_bound", -1) if "upper_bound" in certificate else ("lower_bound", 1)
+
+
+def _check(certificate: Json, has: Lookup | None, tick: Callable[[], None]) -> Question:
+    (side, sign), version = _side(certificate), certificate["version"]
     certificate.only("format", "version", side, "question", "transitions", "proof")
     claim, proof = sign * certificate[side].exact(), certificate["proof"]
     proof["kind"].require(
@@ -56,14 +100,23 @@ def _check(certificate: Json, has: Lookup | None, tick: Callable[[], None]) -> N
     question = read_question(certificate, sign, tick)
     version.require(version.number() > 1 or _is_version_1(certificate), "is too low for its fields")
     if has is not None:
-        require_in_data(certificate["transitions"], len(question.initial_state), has)
-    require_consistent(question)
+        require_in_data(question, certificate["transitions"], has)
+    require_consistent(question, certificate["transitions"])
     proved = _value(question, proof)
-    if claim > proved:
-        raise RejectedError(
-            f"certificate.{side} claims {certificate[side].number()}, but the proof gives only "
-            f"{sign * float_below(proved)}."
-        )
+    certificate[side].require(
+        claim <= proved,
+        f"claims {certificate[side].number()}, but the proof gives only "
+        f"{sign * float_below(proved)}",
+    )
+    certificate[side].require(claim <= _range_ceiling(question), "is more than reward_range allows")
+    return question
+
+
+def _range_ceiling(question: Question) -> Fraction | float:
+    if question.reward_range is None:
+        return math.inf
+    low, high = question.reward_range
+    return -replace(question, reward_range=(-high, -low)).range_floor(0, len(question.actions))
 
 
 def _value(question: Question, proof: Json) -> Fraction:

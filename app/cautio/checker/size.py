@@ -1,0 +1,62 @@
+"""Limits on a certificate's size, which are checked before any work is done on it."""
+
+from typing import NamedTuple
+
+from cautio.checker.reading import Json, RejectedError
+
+# The service stops branching at a fifth of this.
+_MOST_WEIGHTS = 500_000
+# Room for proofs that are less sparing than the service's own.
+_SPARE = 1000
+MOST_COVERING = 1024
+
+
+class Limits(NamedTuple):
+    """The two that a server can raise. The others follow from them."""
+
+    steps: int = 1000
+    dimensions: int = 256
+
+
+class OversizeError(RejectedError):
+    def __init__(self, reason: str, limit: int) -> None:
+        super().__init__(reason)
+        self.limit = limit
+
+
+def require_at_most(place: Json, count: int, limit: int, what: str) -> int:
+    if count > limit:
+        raise OversizeError(
+            f"{place.place} has {count} {what}, and the checker takes {limit}.", limit
+        )
+    return count
+
+
+def require_small(certificate: Json, limits: Limits) -> None:
+    def length(listed: Json | None, limit: int, what: str = "entries") -> int:
+        return require_at_most(listed, listed.length(), limit, what) if listed else 0
+
+    question, proof = certificate["question"], certificate["proof"]
+    steps = length(question["actions"], limits.steps, "steps")
+    d = length(question["initial_state"], limits.dimensions, "coordinates")
+    length(question["assumptions"], steps + _SPARE)
+    # Each step's enclosure and reward may have a chain of balls to itself.
+    citations = length(proof.get("balls"), steps * steps + _SPARE) + steps
+
+    weights = 0
+    length(proof.get("nodes"), _MOST_WEIGHTS)
+    for node in proof.get("nodes") or ():
+        for kind in ("rewards", "dynamics", "repeats", "anchors"):
+            weights += length(node.get(kind), _MOST_WEIGHTS)
+        require_at_most(proof, weights, _MOST_WEIGHTS, "weights or more")
+
+    # For the value and each axis: two blends for each output and a few more, of d + 2 rows each.
+    most_blended = (d + 1) * (2 * d + 4) * (d + 2) + _SPARE
+    length(proof.get("steps"), limits.steps, "steps")
+    for step in proof.get("steps") or ():
+        for model in filter(None, map(step.get, ("model_reward", "next_model"))):
+            length(model["blends"], most_blended)
+            blended = sum(blend["transitions"].length() for blend in model["blends"])
+            citations += require_at_most(model, blended, most_blended, "rows in its blends")
+    # Every pair of rows is tested, so rows that the proof has no use for are costly.
+    length(certificate["transitions"], citations + weights + _SPARE, "rows")
