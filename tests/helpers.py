@@ -117,7 +117,7 @@ def is_valid(certificate, request):
     verdict = ask(
         "certificates/verify", {"transitions": request["transitions"]}, certificate=certificate
     )
-    return verdict == {"valid": True}
+    return verdict["valid"]
 
 
 def request_of(case):

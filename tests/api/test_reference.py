@@ -27,7 +27,7 @@ def test_reference_value_is_reached_and_certified(server, case, method):
     assert answer["lower_bound"] <= case["expected"].get("true_return", float("inf"))
     assert answer["certificate"]["lower_bound"] == answer["lower_bound"]
     check = {"transitions": case["request"]["transitions"], "certificate": answer["certificate"]}
-    assert post(server, "certificates/verify", check) == {"valid": True}
+    assert post(server, "certificates/verify", check)["valid"]
 
 
 @pytest.mark.parametrize("case", REFERENCE, ids=lambda case: case["name"])

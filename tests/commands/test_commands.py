@@ -81,6 +81,7 @@ def test_a_refusal_is_a_sentence_and_status_2(where):
 def test_the_exit_status_of_verify_is_its_verdict():
     answer = ask("best-sequence", REQUEST)
     certificate, discounted = answer["certificate"], ask("best-sequence", REQUEST, discount=0.99)
+    looser = ask("best-sequence", REQUEST, lipschitz={"dynamics": 0.9, "reward": 1.2})
     assert (
         "regret"
         in json.loads(run("verify", "-", "--json", input=json.dumps(answer)).stdout)["unchecked"]
@@ -88,6 +89,12 @@ def test_the_exit_status_of_verify_is_its_verdict():
     assert run("verify", "-", input=json.dumps(answer)).stdout.count("Valid: dose, rest") == 2
     assert json.loads(run("verify", "-", "--json", input=json.dumps(certificate)).stdout) == {
         "valid": True,
+        "proved": [
+            {
+                "claim": {"lower_bound": answer["lower_bound"], "steps_on_range": 0},
+                "question": certificate["question"],
+            }
+        ],
         "unchecked": [],
     }
     for forged in (
@@ -98,11 +105,56 @@ def test_the_exit_status_of_verify_is_its_verdict():
         without(answer, "upper_certificate"),
         answer | {"certificate": answer["upper_certificate"]},
         answer | {name: discounted[name] for name in ("upper_bound", "upper_certificate")},
+        answer | {name: looser[name] for name in ("upper_bound", "upper_certificate")},
+        answer | {"steps_on_range": 1},
+        answer | {"upper_certificate": None},
+        {"certificate": None},
         certificate | {"lower_bound": 1, "certificate": certificate},
         {"certificate": 1},
     ):
         assert run("verify", "-", input=json.dumps(forged), status=1).stdout.startswith("Not valid")
     run("verify", "-", input="{", status=2)
+    repeated = '{"lower_bound": 1000, ' + json.dumps(certificate)[1:]
+    assert "given twice" in run("verify", "-", input=repeated, status=1).stdout
+
+
+def test_a_check_that_cannot_be_made_is_a_refusal():
+    certificate = ask("best-sequence", REQUEST)["certificate"]
+    text = json.dumps(certificate)
+    assert "in time" in run("verify", "-", "--time-limit", 0, input=text, status=2).stderr
+    certificate["question"]["actions"] *= 4000
+    assert "8000 steps" in run("verify", "-", input=json.dumps(certificate), status=2).stderr
+
+
+def test_a_regret_is_certified_on_request(tmp_path, where):
+    proof = tmp_path / "regret.json"
+    answer = json.loads(
+        run("best", LOG, *QUESTION, "--regret-certificate", proof, "--json", *where).stdout
+    )
+    shown = run("verify", proof, "--data", LOG).stdout
+    assert (
+        f"No other sequence of dose, rest beats it by more than {at_most(answer['regret'])}"
+        in shown
+    )
+    checked = json.loads(run("verify", "-", "--json", input=json.dumps(answer)).stdout)
+    assert not {"regret", "proved_optimal"} & set(checked["unchecked"])
+    for changes in ({"regret": 0}, {"proved_optimal": True}):
+        run("verify", "-", input=json.dumps(answer | changes), status=1)
+
+
+def test_commands_say_what_rests_on_the_range_and_when_they_cannot_tell(tmp_path):
+    assumed = tmp_path / "assumed.json"
+    region, rewards = {"low": [0, 0], "high": [1, 1]}, {"low": -9, "high": 9}
+    assumed.write_text(json.dumps({"region": region, "reward_range": rewards}))
+    question = [LOG, "--start", "5,5", "--lipschitz", "0.85,1.2", "--assume", assumed]
+    best, bound = run("best", *question), run("bound", *question, "--actions", "rest,rest")
+    for shown in (best, bound):
+        assert "range alone for 2 of 2 steps" in shown.stdout.splitlines()[1]
+    assert best.stdout.startswith("Cannot tell")
+    assert "dose" not in best.stdout
+    assert (
+        "2 of 2 steps" in run("verify", "-", input=run("best", *question, "--json").stdout).stdout
+    )
 
 
 def test_names_cannot_style_or_move_the_terminal(tmp_path):

@@ -81,7 +81,7 @@ def test_every_named_question_reaches_its_path(client, answer):
     assert client.compare(LOG, start, actions, actions, **LIPSCHITZ)["verdict"] == "cannot_tell"
     assert client.sensitivity(LOG, start, actions, threshold=0.5, **LIPSCHITZ)["proved_up_to"] > 1
     assert client.diagnose(LOG)["dynamics"]["smallest_constant"] <= 0.85
-    assert client.verify(LOG, answer["certificate"]) == {"valid": True}
+    assert client.verify(LOG, answer["certificate"])["valid"]
     assert client.bound(LOG, start, actions, method="cgrl", **LIPSCHITZ)["method"] == "cgrl"
     other = client.upload(
         LOG,

@@ -143,7 +143,7 @@ def test_terminal_rows_allow_one_step_only_and_keep_their_rewards(service):
     answer = service.post("/v1/bounds", json=question | {"actions": ["a"], "upper": True}).json()
     assert [answer["lower_bound"], answer["upper_bound"]] == pytest.approx([-1, -1])
     check = {"dataset": dataset["id"], "certificate": answer["certificate"]}
-    assert service.post("/v1/certificates/verify", json=check).json() == {"valid": True}
+    assert service.post("/v1/certificates/verify", json=check).json()["valid"]
     assert "terminal" in problem_of(service.post("/v1/best-sequence", json=question), 422)["detail"]
     flat = question | {"actions": ["a"], "lipschitz": {"dynamics": 1, "reward": 0}}
     assert problem_of(service.post("/v1/bounds", json=flat), 422)["rows"] == [1, 2]

@@ -33,9 +33,7 @@ def assert_certified(answer, dataset):
         ("upper_certificate", "upper_bound", -1),
     ):
         assert answer[name][side] == answer[side]
-        assert ask("certificates/verify", {"dataset": dataset}, certificate=answer[name]) == {
-            "valid": True
-        }
+        assert ask("certificates/verify", {"dataset": dataset}, certificate=answer[name])["valid"]
         forged = answer[name] | {side: answer[side] + sign * (1e-4 * width + 1e-6)}
         assert "the proof gives only" in checker.verify(forged).reason
     assert sum(step["contribution"] for step in answer["steps"]) == pytest.approx(

@@ -72,6 +72,29 @@ def test_a_newcomer_gets_from_an_example_to_a_verified_certificate(page, server,
         "#certificate-file", {"name": "c.json", "mimeType": "application/json", "buffer": forged}
     )
     expect(page.locator("#check-activity")).to_contain_text("Not valid")
+    repeated = ('{"lower_bound": 1000, ' + json.dumps(certificate)[1:]).encode()
+    page.set_input_files(
+        "#certificate-file", {"name": "d.json", "mimeType": "application/json", "buffer": repeated}
+    )
+    expect(page.locator("#check-activity")).to_contain_text("given twice")
+
+
+def test_the_map_has_blanks_at_the_edge_and_the_range_alone_decides_nothing(page, server):
+    page.goto(str(server.base_url))
+    press(page, "Pendulum")
+    expect(page.locator("#headline")).to_contain_text("returns at least")
+    ask(page, **{"initial_state[0]": 3})
+    expect(page.locator("#headline")).to_contain_text("Cannot tell")
+    expect(page.locator("#on-range")).to_contain_text("alone for 4 of 4 steps")
+    expect(page.locator("#tab-ranking")).to_be_hidden()
+    page.locator('details:has([name="reward_range.low"]) summary').first.click()
+    ask(page, **{"initial_state[0]": 0.5, "reward_range.low": "", "reward_range.high": ""})
+    expect(page.locator("#headline")).to_contain_text("returns at least")
+    expect(page.locator("#on-range")).to_be_hidden()
+    press(page, "Map", "tab")
+    cells = [cell for row in traces(page, "guarantees")[0]["z"] for cell in row]
+    assert 0 < cells.count(None) < 200
+    expect(page.locator("#map-caption")).to_contain_text(f"{cells.count(None)} of them are blank")
 
 
 def test_errors_appear_beside_their_field_and_a_contradiction_shows_its_rows(page, server):

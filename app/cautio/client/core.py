@@ -19,7 +19,7 @@ from cautio.client.models import History, Model, steps
 if TYPE_CHECKING:
     from cautio.bounds.problem import Method
     from cautio.jobs.service import JobAnswer
-    from cautio.proofs.format import Certificate
+    from cautio.proofs.format import Certificate, RegretCertificate
     from cautio.services.acting import ActionAnswer
     from cautio.services.answers import (
         BestSequenceAnswer,
@@ -158,7 +158,7 @@ class Client:
         fields |= {"initial_state": initial_state, "actions": actions}
         return cast("SensitivityAnswer", self.ask("sensitivity", source, **fields))
 
-    def verify(self, source: Source, certificate: Certificate) -> VerifyAnswer:
+    def verify(self, source: Source, certificate: Certificate | RegretCertificate) -> VerifyAnswer:
         """The server's check, which also audits all the data. `check` needs no server."""
         return cast(
             "VerifyAnswer", self.ask("certificates/verify", source, certificate=certificate)
@@ -271,7 +271,9 @@ class Job:
         self._client.call("DELETE", self._path)
 
 
-def check(certificate: Certificate, data: Data = None, **options: Any) -> checker.Verdict:
+def check(
+    certificate: Certificate | RegretCertificate, data: Data = None, **options: Any
+) -> checker.Verdict:
     """Check a certificate here, in exact arithmetic, trusting no server.
 
     With `data`, and the `options` that it was uploaded with, the cited rows must be among its own.
@@ -280,6 +282,8 @@ def check(certificate: Certificate, data: Data = None, **options: Any) -> checke
         raise TypeError("Give the log itself. Client.verify checks against a stored data set.")
     if data is None:
         return checker.verify(certificate)
+    if isinstance(certificate, dict) and certificate.get("format") == checker.REGRET_FORMAT:
+        raise TypeError("Client.verify checks a regret against a log, with all of its actions.")
     from cautio.transitions.readers.local import lookup_in
 
     with as_file(data) as file:

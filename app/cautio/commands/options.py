@@ -1,13 +1,14 @@
 """The commands' options, and the fields of a request that they stand for."""
 
 import csv
-import json
 import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
+
+from cautio import checker
 
 _ASSUMING, _READING = "Assumptions", "Reading the log"
 _SET_BY_OPTIONS = {
@@ -18,6 +19,7 @@ _SET_BY_OPTIONS = {
     "method",
     "top",
     "upper",
+    "certify_regret",
     "time_limit",
 }
 
@@ -74,15 +76,15 @@ Float32 = Annotated[
 
 
 def json_in(content: str | Path, name: str) -> Any:
-    """A path of - is standard input."""
+    """A path of - is standard input. The refusal's cause is the parser's error."""
     try:
         if isinstance(content, Path):
-            return json.loads(
+            return checker.parse(
                 sys.stdin.buffer.read() if str(content) == "-" else content.read_bytes()
             )
-        return json.loads(content)
+        return checker.parse(content)
     except (ValueError, RecursionError) as error:
-        raise BadParameter(f"it is not JSON: {error}", param_hint=name) from None
+        raise BadParameter(f"it is not JSON: {error}", param_hint=name) from error
 
 
 def numbers(text: str, name: str) -> list[float]:

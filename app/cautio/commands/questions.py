@@ -1,11 +1,15 @@
 """inspect, bound, best and verify. Each imports what it needs, so that `--help` is instant."""
 
 import json
+import math
+import time
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from cautio import checker
 from cautio.commands import claims
 from cautio.commands import options as o
 from cautio.commands.running import INVALID, REFUSED, service_at, write_json
@@ -15,6 +19,7 @@ app = typer.Typer()
 
 # The exact method would otherwise have a job's whole hour.
 _USUAL_SECONDS = 30.0
+_LIMITS = checker.Limits()
 
 
 @app.command()
@@ -45,8 +50,7 @@ def inspect(
         dataset, found
     )
     if save and not found["proposal"]:
-        typer.echo("There is no proposal to save.", err=True)
-        raise typer.Exit(REFUSED)
+        _refuse("There is no proposal to save.")
     write_json(save, found["proposal"] and found["proposal"]["assumptions"])
 
 
@@ -108,6 +112,9 @@ def best(
     discount: o.Discount = None,
     method: o.Method = None,
     certificate: o.Saved = None,
+    regret_certificate: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="Certify the regret, and write that here.")
+    ] = None,
     columns: o.Columns = None,
     lags: o.Lags = 0,
     action_lags: o.ActionLags = 0,
@@ -130,11 +137,20 @@ def best(
         disturbance=disturbance,
     )
     request |= {"horizon": horizon, "top": top, "method": method and method.value}
+    request |= {"certify_regret": True} if regret_certificate else {}
     with service_at(url, as_json) as service:
         dataset = service.upload(log, o.reading(columns, lags, action_lags, float32))
         answer = service.ask("best-sequence", request | {"dataset": dataset["id"]})
     typer.echo(json.dumps(answer)) if as_json else show_ranking(answer)
     write_json(certificate, answer["certificate"])
+    if regret_certificate and not answer["regret_certificate"]:
+        _refuse("The regret is not known, so it has no certificate.")
+    write_json(regret_certificate, answer.get("regret_certificate"))
+
+
+def _refuse(reason: str) -> NoReturn:
+    typer.echo(printable(reason), err=True)
+    raise typer.Exit(REFUSED)
 
 
 @app.command()
@@ -160,31 +176,65 @@ def verify(
     lags: o.Lags = 0,
     action_lags: o.ActionLags = 0,
     float32: o.Float32 = False,
+    time_limit: Annotated[float | None, typer.Option(help="Seconds for each check.")] = None,
+    max_horizon: Annotated[
+        int, typer.Option(envvar="CAUTIO_MAX_HORIZON", help="Take certificates of this many steps.")
+    ] = _LIMITS.steps,
+    max_dimensions: Annotated[
+        int, typer.Option(envvar="CAUTIO_MAX_DIMENSIONS", help="And of this many coordinates.")
+    ] = _LIMITS.dimensions,
     as_json: o.AsJson = False,
 ) -> None:
     """Check a certificate exactly, with no server. Exits with 0 if it is valid, and 1 if not."""
-    content = o.json_in(file, "FILE")
-    certificates, reason = claims.certificates_in(content), claims.objection(content)
-    if data and not reason:
+    limits = checker.Limits(*map(max, _LIMITS, (max_horizon, max_dimensions)))
+    try:
+        content = o.json_in(file, "FILE")
+    except typer.BadParameter as error:
+        if not isinstance(error.__cause__, checker.RepeatedKeyError):
+            raise
+        _reject(str(error.__cause__), as_json)
+    verdicts = claims.check(content, partial(_checked, limits=limits, seconds=time_limit))
+    if reason := verdicts[0].reason:
+        _reject(reason, as_json)
+    if data:
         with service_at(None, as_json) as service:
             dataset = service.upload(data, o.reading(columns, lags, action_lags, float32))
-            asked = ({"dataset": dataset["id"], "certificate": found} for found in certificates)
-            reason = next(
-                filter(None, (service.ask("certificates/verify", q).get("reason") for q in asked)),
-                None,
+            request = {"dataset": dataset["id"], "time_limit": time_limit}
+            reasons = (
+                service.ask("certificates/verify", request | {"certificate": found}).get("reason")
+                for found in claims.certificates_in(content).values()
             )
+            reason = next(filter(None, reasons), None)
+        if reason:
+            _reject(reason, as_json)
+    others = claims.unchecked(content)
     if as_json:
-        more = {"reason": reason} if reason else {"unchecked": claims.unchecked(content)}
-        typer.echo(json.dumps({"valid": not reason, **more}))
-    elif reason:
-        typer.echo(printable(f"Not valid. {reason}"))
-    else:
-        typer.echo("\n".join(map(claims.statement, certificates)))
-        if others := claims.unchecked(content):
-            typer.echo(f"No certificate covers the answer's other fields: {spelt(others)}.")
-        typer.echo(
-            "The log holds the cited rows."
-            if data
-            else "The cited rows were not checked: give --data."
-        )
-    raise typer.Exit(INVALID if reason else 0)
+        proved = [{"claim": found.claim, "question": found.question} for found in verdicts]
+        typer.echo(json.dumps({"valid": True, "proved": proved, "unchecked": others}))
+        return
+    typer.echo("\n".join(claims.statement(found.claim, found.question) for found in verdicts))
+    if others:
+        typer.echo(f"No certificate covers the answer's other fields: {spelt(others)}.")
+    typer.echo(
+        "The log holds the cited rows." if data else "The cited rows were not checked: give --data."
+    )
+
+
+def _checked(certificate: Any, limits: checker.Limits, seconds: float | None) -> checker.Verdict:
+    """A check that could not be made is a refusal, not a verdict."""
+    end = time.monotonic() + (math.inf if seconds is None else seconds)
+
+    def tick() -> None:
+        if time.monotonic() >= end:
+            _refuse("The check did not end in time. Raise --time-limit.")
+
+    verdict = checker.verify(certificate, limits=limits, tick=tick)
+    if verdict.limit is not None:
+        _refuse(f"Not checked. {verdict.reason}")
+    return verdict
+
+
+def _reject(reason: str, as_json: bool) -> NoReturn:
+    shown = printable(f"Not valid. {reason}")
+    typer.echo(json.dumps({"valid": False, "reason": reason}) if as_json else shown)
+    raise typer.Exit(INVALID)

@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from cautio.commands.text import at_least, at_most, printable, spelt
+from cautio.commands.text import at_least, at_most, on_range, printable, spelt
 
 _console = Console(markup=False, highlight=False, emoji=False)
 # More would not fit on a line.
@@ -65,6 +65,14 @@ def _headline(answer: Any) -> None:
     low, high = at_least(answer["lower_bound"]), at_most(answer["upper_bound"])
     how = f"{answer['method']}, {answer['status'].replace('_', ' ')}"
     say(f"{spelt(answer['actions'])} returns at least {low} and at most {high} ({how}).")
+    _say_on_range(answer)
+
+
+def _say_on_range(answer: Any) -> None:
+    if "reward_range" in answer["certificate"]["question"]:
+        horizon = len(answer["steps"])
+        say(on_range(answer["steps_on_range"], horizon, "The lower bound"))
+        say(on_range(answer["upper_steps_on_range"], horizon, "The upper bound"))
 
 
 def show_bound(answer: Any, coordinates: list[str]) -> None:
@@ -77,7 +85,7 @@ def show_bound(answer: Any, coordinates: list[str]) -> None:
             else ()
         )
         spans = [" to ".join(dict.fromkeys([at_least(a), at_most(b)])) for a, b in ends]
-        share = f"{step['contribution']:.6g}" + ("" if step["in_region"] else " (range)")
+        share = f"{step['contribution']:.6g}" + (" (range)" if step["on_range"] else "")
         return t, step["action"], share, *(spans or ["unknown"] * len(shown))[: len(shown)]
 
     _headline(answer)
@@ -86,6 +94,11 @@ def show_bound(answer: Any, coordinates: list[str]) -> None:
 
 
 def show_ranking(answer: Any) -> None:
+    if answer["verdict"] == "cannot_tell":
+        say("Cannot tell: no step that could tell the sequences apart is proved.")
+        _say_on_range(answer)
+        say("Log transitions where the sequences go and widen the region, or shorten the horizon.")
+        return
     _headline(answer)
     if answer["proved_optimal"]:
         say("It is proved that no other sequence does better.")
@@ -94,7 +107,7 @@ def show_ranking(answer: Any) -> None:
     else:
         say(
             "How far another sequence could beat it is not known: some have no upper bound, or "
-            "take an action with no transitions in the region."
+            "take an action that cannot be bounded."
         )
     if not answer["search"]["proved_best"]:
         say("The search was cut short, so another sequence may have a higher guarantee.")

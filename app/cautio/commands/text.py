@@ -15,6 +15,10 @@ def spelt(actions: Iterable[object]) -> str:
     return ", ".join(map(printable, actions))
 
 
+def on_range(count: int, horizon: int, subject: str) -> str:
+    return f"{subject} rests on the declared reward range alone for {count} of {horizon} steps."
+
+
 def at_least(value: float | None) -> str:
     """Few digits, rounded so that the bound stays true."""
     return "unknown" if value is None else f"{float(_DOWN.create_decimal(repr(value))):.6g}"

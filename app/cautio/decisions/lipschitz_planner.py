@@ -48,7 +48,7 @@ class LipschitzPlanner(Planner):
         searches: int = 1,
         work: float = SEARCH_WORK,
     ) -> None:
-        super().__init__(problem, None, min(method, EXACT), work)
+        super().__init__(problem, None, min(method, EXACT), work, not sample.unbounded_actions)
         self.sample, self._is_noisy = sample, is_noisy
         self._hopeful = self._cautious = self._no_tails = no_tails(problem)
         stride = 1
@@ -107,13 +107,8 @@ class LipschitzPlanner(Planner):
         key = problem.constants.tobytes(), problem.discount, len(problem.actions), stride, outlook
         return self.sample.memo.get(key, make, arrays)
 
-    def rank(
-        self,
-        start: Floats,
-        top: int,
-        deadline: Deadline,
-        sign: float = 1.0,
-        floor: float = -math.inf,
+    def _search(
+        self, start: Floats, top: int, deadline: Deadline, sign: float, floor: float
     ) -> Ranking:
         margin = self._rounding * (self._magnitude + self._sensitivity * math.hypot(*start)) + TINY
         continues = not (self._is_noisy and self.method == EXACT)
@@ -140,5 +135,4 @@ class LipschitzPlanner(Planner):
             ranking = Ranking(entries[:-1], math.inf, TIME_LIMIT, found.prefixes)
         elif found.status in (NO_ANSWER, CONTRADICTION):
             raise_failure(found.status)
-        self.deepen(ranking, start, top, deadline, sign, floor)
         return ranking

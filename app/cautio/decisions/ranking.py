@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -29,6 +30,11 @@ class Entry:
     tolerance: float
     status: int
     proof: Guarantee | None = None
+    on_range: Sequence[int] = ()  # the steps that only the declared range limits
+
+    def adopt(self, proof: Guarantee, sign: float) -> None:
+        self.value, self.status = sign * proof.value, proof.status
+        self.proof, self.on_range = proof, proof.on_range
 
 
 @dataclass(slots=True)
@@ -37,12 +43,17 @@ class Ranking:
     unexplored: float  # no other sequence's bound is above this
     status: int
     prefixes: int
+    has_ruled_out: bool = False  # whether a sequence was passed over as proved to be worse
 
 
 class Planner(ABC):
     """Searches with one method, at the horizon and under the assumptions of `problem`."""
 
-    def __init__(self, problem: Problem, terms: Terms | None, method: int, work: float) -> None:
+    def __init__(
+        self, problem: Problem, terms: Terms | None, method: int, work: float, has_all_actions: bool
+    ) -> None:
+        """It lacks any action that the log holds but that cannot be bounded."""
+        self._has_all_actions = has_all_actions
         self.problem, self.terms, self.method, self.work = problem, terms, method, work
         self.sequences = len(problem.roots) ** len(problem.actions)
 
@@ -51,7 +62,6 @@ class Planner(ABC):
         """The method that an answer names."""
         return named_method(self.terms, self.method)
 
-    @abstractmethod
     def rank(
         self,
         start: Floats,
@@ -61,6 +71,18 @@ class Planner(ABC):
         floor: float = -math.inf,
     ) -> Ranking:
         """The `top` highest lower bounds, or with sign −1 upper bounds, that reach `floor`."""
+        ranking = self._search(start, top, deadline, sign, floor)
+        self._deepen(ranking, start, top, deadline, sign, floor)
+        if sign < 0 and not self._has_all_actions:
+            # Such an action is never the safest, but may be the best.
+            ranking.unexplored = math.inf
+        return ranking
+
+    @abstractmethod
+    def _search(
+        self, start: Floats, top: int, deadline: Deadline, sign: float, floor: float
+    ) -> Ranking:
+        """A ranking whose sequences may have had only a short look."""
 
     def question(
         self, start: Floats, actions: list[int], sign: float, deadline: Deadline
@@ -71,7 +93,7 @@ class Planner(ABC):
     def prove(self, problem: Problem) -> Guarantee:
         return guarantee(problem, self.terms, self.method)
 
-    def deepen(
+    def _deepen(
         self,
         ranking: Ranking,
         start: Floats,
@@ -91,6 +113,6 @@ class Planner(ABC):
                 found = self.prove(self.question(start, entry.actions, sign, deadline))
                 work += found.work
                 if found.value >= sign * entry.value:
-                    entry.value, entry.status, entry.proof = sign * found.value, found.status, found
+                    entry.adopt(found, sign)
                     entry.limit = min(entry.limit, found.limit) if sign > 0 else entry.value
                     entries.sort(key=attrgetter("value"), reverse=True)

@@ -38,20 +38,12 @@ class TubePlanner(Planner):
         seeder: Planner | None,
         has_all_actions: bool,
     ) -> None:
-        """`seeder` proposes further sequences when the sweep cannot see them all.
+        """`seeder` proposes further sequences when the sweep cannot see them all."""
+        super().__init__(problem, terms, method, work, has_all_actions)
+        self._seeder = seeder
 
-        An action with no transitions in the region is never the safest, but may be the best.
-        """
-        super().__init__(problem, terms, method, work)
-        self._seeder, self._has_all_actions = seeder, has_all_actions
-
-    def rank(
-        self,
-        start: Floats,
-        top: int,
-        deadline: Deadline,
-        sign: float = 1.0,
-        floor: float = -math.inf,
+    def _search(
+        self, start: Floats, top: int, deadline: Deadline, sign: float, floor: float
     ) -> Ranking:
         until = share_of(deadline, 0.4)
         problem = self.question(start, self.problem.actions.tolist(), 1.0, until)
@@ -70,9 +62,6 @@ class TubePlanner(Planner):
             limits = {tuple(seed.actions): swept.unexplored for seed in seeds} | limits
         ranking = Ranking([], swept.unexplored, swept.status, swept.prefixes)
         self._bound_all(ranking, limits, start, top, share_of(deadline, 0.7), sign, floor)
-        if sign < 0 and not self._has_all_actions:
-            ranking.unexplored = math.inf
-        self.deepen(ranking, start, top, deadline, sign, floor)
         return ranking
 
     def _bound_all(
@@ -85,8 +74,9 @@ class TubePlanner(Planner):
         sign: float,
         floor: float,
     ) -> None:
-        """A sequence with no bound is left out, unless none has one: that one explains why."""
-        leaders, work, entries, refused = [math.inf], 0.0, ranking.entries, None
+        """A sequence with no bound is left out. If none has one, the furthest explains why."""
+        leaders, work, entries = [math.inf], 0.0, ranking.entries
+        refused, furthest = None, -1
         for position, (actions, limit) in enumerate(limits.items()):
             last = leaders[0] if len(leaders) > top else -math.inf
             is_spent = work >= self.work * (1 if len(leaders) > top else 2)
@@ -94,20 +84,25 @@ class TubePlanner(Planner):
             is_out = position > 0 and limit < max(floor, last - 1e-9 * abs(last))
             if is_out or is_late or is_spent:
                 ranking.unexplored = max(ranking.unexplored, limit)
-                if not is_out:
+                if is_out:
+                    ranking.has_ruled_out = True
+                else:
                     ranking.status = TIME_LIMIT if is_late else EFFORT_LIMIT
                 continue
             problem = self.question(start, list(actions), sign, deadline)
             found = guarantee(problem, self.terms, self.method, GLANCE)
             work += found.work + _CALL_WORK
             if found.value == -math.inf:
-                refused = refused or Entry(list(actions), -math.inf, -math.inf, 0.0, SOLVED, found)
+                if (counted := found.trace.counted if found.trace else 0) > furthest:
+                    refused = Entry(list(actions), -math.inf, -math.inf, 0.0, SOLVED, found)
+                    furthest = counted
                 ranking.unexplored = ranking.unexplored if sign > 0 else math.inf
                 continue
             entry = Entry(
                 list(actions), sign * found.value, found.limit, found.tolerance, found.status
             )
             entry.limit = max(min(entry.limit, limit), entry.value) if sign > 0 else entry.value
+            entry.on_range = found.on_range
             entries.append(entry)
             heapq.heappush(leaders, entry.value)
             if len(leaders) > top + 1:

@@ -33,10 +33,13 @@ _PIECE_BYTES = 2**20
 class BestSoFar(TypedDict):
     """`lower_bound` is proved already. No more time can raise it above `limit`."""
 
-    actions: NotRequired[list[Action]]
+    verdict: NotRequired[Literal["chosen", "cannot_tell"]]
+    actions: NotRequired[list[Action] | None]
     lower_bound: float
+    steps_on_range: NotRequired[int]
     limit: float | None
     upper_bound: NotRequired[float]
+    upper_steps_on_range: NotRequired[int]
 
 
 class JobAnswer(TypedDict):

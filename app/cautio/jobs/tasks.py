@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import orjson
 
@@ -205,5 +205,5 @@ def best_of(answer: Any) -> BestSoFar | None:
     own = 0.0 if answer["status"] == "solved" else answer.get("gap")
     low, others = answer["lower_bound"], answer.get("search", {"gap": 0.0})["gap"]
     limit = None if None in (own, others) else math.nextafter(low + max(own, others), math.inf)
-    best: BestSoFar = {"actions": answer["actions"], "lower_bound": low, "limit": limit}
-    return {**best, "upper_bound": answer["upper_bound"]} if "upper_bound" in answer else best
+    shared = {name: answer[name] for name in BestSoFar.__annotations__ if name in answer}
+    return cast(BestSoFar, {**shared, "limit": limit})

@@ -1,15 +1,21 @@
 """Write a guarantee as a certificate."""
 
+import math
+
+import numpy as np
+
 from cautio.proofs.first_order import Balls, Citations, boxes_of, nodes_of
 from cautio.proofs.format import (
+    ActionAssumptions,
     Certificate,
     CertifiedQuestion,
     ChainProof,
     CitedTransition,
+    Constants,
     TreeProof,
     TubeProof,
 )
-from cautio.proofs.question import is_version_1
+from cautio.proofs.question import assumptions_in, is_version_1
 from cautio.proofs.tube import tube_steps
 from cautio.transitions.sample import Sample
 from cautio.tubes.guarantee import Guarantee
@@ -24,7 +30,7 @@ def certify(
     certificate: Certificate = {
         "format": "cautio-certificate",
         "version": 1 if found.trace is None and is_version_1(question) else 2,
-        "question": question,
+        "question": _with_formula_rounding(sample, question),
         "transitions": transitions_at(sample, list(cited)),
         "proof": proof,
     }
@@ -33,6 +39,31 @@ def certify(
     else:
         certificate["upper_bound"] = -found.value
     return certificate
+
+
+def _with_formula_rounding(sample: Sample, question: CertifiedQuestion) -> CertifiedQuestion:
+    """A rounded state moves a known reward, and a checker cannot know by how much it was rounded.
+
+    So the reward's tolerance says it. No proof from a known reward uses that tolerance.
+    """
+    if "known_reward" not in question["assumptions"][0]:
+        return question
+    d, entries = sample.dimension, list[ActionAssumptions]()
+    sizes, units = np.append(sample.magnitudes[:d], 1.0), sample.scope.scale
+    for entry, rules in zip(
+        question["assumptions"], assumptions_in(question).rules.values(), strict=True
+    ):
+        assert rules.known
+        pulls = np.abs(rules.known.matrix(units)) @ sizes
+        doubt = 2 * math.hypot(*pulls[:d]) * sample.state.error + sample.precision[-1] * (
+            pulls @ sizes
+        )
+        tolerance: Constants = {
+            **entry["tolerance"],
+            "reward": float(rules.reward.tolerance + doubt),
+        }
+        entries.append({**entry, "tolerance": tolerance})
+    return {**question, "assumptions": entries}
 
 
 def _proof(

@@ -182,3 +182,17 @@ class Certificate(TypedDict):
     question: CertifiedQuestion
     transitions: list[CitedTransition]
     proof: ChainProof | TreeProof | TubeProof
+
+
+class RegretCertificate(TypedDict):
+    """No other sequence of the actions in `among` returns more than `regret` above the chosen one.
+
+    `cover` has an upper bound on each of them, or on a prefix of it.
+    """
+
+    format: Literal["cautio-regret-certificate"]
+    version: int
+    regret: float
+    among: list[Action]
+    chosen: Certificate
+    cover: list[Certificate]

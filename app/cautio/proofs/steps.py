@@ -24,8 +24,8 @@ class Step(TypedDict):
     """One step's discounted part of a bound. The parts add up to it; only their sum is proved.
 
     `reward_rows` limit this step's reward and `dynamics_rows` confine the next state. Rows count
-    from 0 in the data as sent. A step that is not `in_region` contributes `reward_range`, and the
-    steps after it have no `enclosure`.
+    from 0 in the data as sent. A step that is `on_range` contributes `reward_range`. So does one
+    that is not `in_region`, and the steps after that have no `enclosure`.
     """
 
     action: Action
@@ -33,6 +33,7 @@ class Step(TypedDict):
     reward_rows: list[int]
     dynamics_rows: list[int]
     in_region: bool
+    on_range: bool
     enclosure: Enclosure | None
 
 
@@ -41,7 +42,7 @@ def steps_of(
 ) -> list[Step]:
     chain, tree, trace = found.first_order.chain, found.first_order.tree, found.trace
     enclosures = enclosures_of(sample, problem, found)
-    counted = trace.counted if trace else len(actions)
+    counted, on_range = trace.counted if trace else len(actions), found.on_range
     steps: list[Step] = [
         {
             "action": action,
@@ -49,6 +50,7 @@ def steps_of(
             "reward_rows": [],
             "dynamics_rows": [],
             "in_region": t < counted,
+            "on_range": t in on_range,
             "enclosure": enclosures[t] if t < len(enclosures) else None,
         }
         for t, action in enumerate(actions)

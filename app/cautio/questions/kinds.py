@@ -39,13 +39,18 @@ def _exact(request: requests.ExactRequest, call: Call) -> Any:
 
 
 def _best_sequence(request: requests.BestSequenceRequest, call: Call) -> Any:
-    choosing = _choosing(request, top=request.top, is_patient=request.time_limit is not None)
+    choosing = _choosing(
+        request,
+        top=request.top,
+        certify_regret=request.certify_regret,
+        is_patient=request.time_limit is not None,
+    )
     return best_sequence(call.context(request), request.initial_state, choosing)
 
 
 def batch_of(request: requests.BatchRequest, call: Call) -> Batch:
     choosing = _choosing(request, top=request.top, certificates=request.certificates)
-    return Batch(call.context(request), request.initial_states, choosing)
+    return Batch(call.context(request), request.initial_states, choosing, request.allow_missing)
 
 
 def _batch(request: requests.BatchRequest, call: Call) -> Any:
@@ -88,15 +93,8 @@ def _diagnostics(request: requests.DiagnosticsRequest, call: Call) -> Any:
 
 
 def _verify(request: requests.VerifyRequest, call: Call) -> Any:
-    # The certificate has not been checked yet, so it may have any shape.
-    stated = request.certificate.get("question") if isinstance(request.certificate, dict) else None
-    ends = True if isinstance(stated, dict) and stated.get("episodes_end") is True else None
-    return verify_certificate(
-        call.sample(request, episodes_end=ends),
-        partial(call.sample, request, episodes_end=ends),
-        request.certificate,
-        call.deadline(request),
-    )
+    data = partial(call.sample, request)
+    return verify_certificate(data, request.certificate, call.deadline(request), call.settings)
 
 
 def _sensitivity(request: requests.SensitivityRequest, call: Call) -> Any:

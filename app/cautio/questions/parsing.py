@@ -9,8 +9,10 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
+from cautio import checker
 from cautio.errors import InvalidInputError
 from cautio.questions.assumptions import Assumed
+from cautio.questions.requests import VerifyRequest
 from cautio.transitions.sample import LARGEST_NUMBER
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -84,6 +86,11 @@ def parse(model: type[Model], value: Any) -> Model:
 
 def require_no_repeats(request: BaseModel, body: bytes) -> None:
     """Of two equal keys the parser keeps the last, which would ignore an assumption."""
+    if isinstance(request, VerifyRequest) and body:
+        try:
+            checker.parse(body)
+        except checker.RepeatedKeyError as error:
+            raise InvalidInputError(str(error), field="body") from None
     if not isinstance(request, Assumed):
         return
     written = _ASSUMPTION_KEY.findall(body)

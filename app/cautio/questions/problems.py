@@ -1,11 +1,12 @@
 """Errors as RFC 9457 problem documents."""
 
-from typing import Any, NotRequired
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from cautio import errors
-from cautio.proofs.format import OpenBox
+from cautio.proofs.format import Bracket, OpenBox
+from cautio.services.edges import Remedy
 from cautio.transitions.assumptions import Action
 
 STATUS_CODES: dict[type[errors.CautioError], int] = {
@@ -54,6 +55,13 @@ class ProblemDocument(Contradiction):
     limit: NotRequired[float]
     job: NotRequired[str]
     step: NotRequired[int]
+    steps_covered: NotRequired[int]
+    coordinate: NotRequired[int]
+    coordinate_name: NotRequired[str]
+    side: NotRequired[Literal["low", "high"]]
+    edge: NotRequired[float]
+    interval: NotRequired[Bracket]
+    remedies: NotRequired[list[Remedy]]
     region: NotRequired[OpenBox]
     errors: NotRequired[list[FieldError]]
     contradictions: NotRequired[list[Contradiction]]

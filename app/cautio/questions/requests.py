@@ -56,7 +56,7 @@ class DataRequest(TimedRequest):
 
 class VerifyRequest(DataRequest):
     certificate: SkipValidation[Certificate]
-    """A malformed certificate is not an error: it is not valid."""
+    """Or a regret certificate. A malformed one is not an error: it is not valid."""
 
 
 class Question(Assumed, DataRequest):
@@ -110,6 +110,8 @@ class BestSequenceRequest(RankingQuestion):
     initial_state: State
     top: Count | None = None
     """How many sequences to rank. By default all of them up to horizon 2, and then 10."""
+    certify_regret: bool = False
+    """Also give `regret_certificate`, with an upper bound on every rival. Implies `upper`."""
 
 
 class BatchRequest(RankingQuestion):
@@ -117,6 +119,8 @@ class BatchRequest(RankingQuestion):
     top: Count = 1
     certificates: bool = False
     """Also give each result's certificate, steps and witness."""
+    allow_missing: bool = False
+    """Give null, not a refusal, for a state from which no sequence is proved to stay inside."""
 
 
 class MeasurementsRequest(SearchQuestion):
@@ -131,8 +135,8 @@ class SensitivityRequest(SequenceQuestion):
     threshold: Number | None = None
     method: Method | None = None
     factors: Annotated[list[Factor], Field(min_length=1, max_length=64)] = list(USUAL_FACTORS)
-    vary: Annotated[list[Varied], Field(min_length=1, max_length=4)] = list(get_args(Varied))
-    """Which constants the factor multiplies."""
+    vary: Annotated[list[Varied], Field(min_length=1, max_length=5)] = list(get_args(Varied))
+    """Which constants the factor multiplies. Of `reward_range`, it multiplies the width."""
 
 
 class DiagnosticsRequest(DataRequest):

@@ -6,7 +6,7 @@ from typing_extensions import TypedDict
 
 from cautio.bounds.problem import Method, Status
 from cautio.decisions.choice import Verdict
-from cautio.proofs.format import Bracket, Certificate
+from cautio.proofs.format import Bracket, Certificate, CertifiedQuestion, RegretCertificate
 from cautio.proofs.steps import Step
 from cautio.transitions.assumptions import Action
 
@@ -28,6 +28,7 @@ class Evidence(TypedDict, total=False):
     witness: Witness | None
     gap: float | None
     upper_bound: float
+    upper_steps_on_range: int
     upper_status: Status
     upper_steps: list[Step]
     upper_certificate: Certificate
@@ -36,9 +37,13 @@ class Evidence(TypedDict, total=False):
 
 
 class BoundAnswer(Evidence):
-    """No system that fits the data and the assumptions returns less than `lower_bound`."""
+    """No system that fits the data and the assumptions returns less than `lower_bound`.
+
+    For `steps_on_range` of its steps, that rests on `reward_range` alone.
+    """
 
     lower_bound: float
+    steps_on_range: int
     status: Status
     method: Method
     actions: list[Action]
@@ -50,6 +55,7 @@ class Ranked(TypedDict):
     rank: int
     actions: list[Action]
     lower_bound: float
+    steps_on_range: int
     status: Status
     upper_bound: NotRequired[float]
     versus_baseline: NotRequired[Verdict]
@@ -58,7 +64,9 @@ class Ranked(TypedDict):
 class Interval(TypedDict):
     actions: list[Action]
     lower_bound: float
+    steps_on_range: int
     upper_bound: float
+    upper_steps_on_range: int
 
 
 class Candidate(TypedDict):
@@ -85,23 +93,42 @@ class RegretAnswer(TypedDict, total=False):
     could_be_optimal_complete: bool
 
 
-class BestSequenceAnswer(BoundAnswer, RegretAnswer):
-    """The sequence with the highest lower bound. `ties` lists the others that equal it."""
+class ChoiceAnswer(TypedDict):
+    verdict: Literal["chosen", "cannot_tell"]
+    actions: list[Action] | None
+    lower_bound: float
+    steps_on_range: int
 
+
+class BestSequenceAnswer(ChoiceAnswer, Evidence, RegretAnswer):
+    """The sequence with the highest lower bound. `ties` lists the others that equal it.
+
+    With `cannot_tell`, `actions` is null, and the bounds are those of an arbitrary sequence.
+    """
+
+    status: Status
+    method: Method
     ranking: list[Ranked]
     ties: list[list[Action]]
     search: SearchReport
     baseline: NotRequired[Interval]
+    regret_certificate: NotRequired[RegretCertificate | None]
 
 
 class BatchAnswer(TypedDict):
-    results: list[BestSequenceAnswer]
+    """A result is null only with `allow_missing`."""
+
+    results: list[BestSequenceAnswer | None]
 
 
 class ComparisonAnswer(TypedDict):
-    """The sequence's true return minus the baseline's lies between the two differences."""
+    """The sequence's true return minus the baseline's lies between the two differences.
+
+    `steps_on_range` is the most of any of the four bounds.
+    """
 
     verdict: Verdict
+    steps_on_range: int
     least_difference: float
     greatest_difference: float
     sequence: BoundAnswer
@@ -118,9 +145,7 @@ class Suggestion(TypedDict):
     score: float
 
 
-class MeasurementsAnswer(RegretAnswer):
-    actions: list[Action]
-    lower_bound: float
+class MeasurementsAnswer(ChoiceAnswer, RegretAnswer):
     measurements: list[Suggestion]
 
 
@@ -151,6 +176,21 @@ class AuditAnswer(TypedDict):
     rows: int
 
 
+class Claim(TypedDict, total=False):
+    """One bound. A regret comes with the chosen sequence's lower bound."""
+
+    lower_bound: float
+    upper_bound: float
+    steps_on_range: int
+    regret: float
+    proved_optimal: bool
+    among: list[Action]
+
+
 class VerifyAnswer(TypedDict):
+    """A valid certificate proves `claim` of `question`. See that it is the one you care about."""
+
     valid: bool
+    claim: NotRequired[Claim]
+    question: NotRequired[CertifiedQuestion]
     reason: NotRequired[str]

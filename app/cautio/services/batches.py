@@ -15,12 +15,18 @@ class Batch:
     """Prepared once, so that its parts can be answered anywhere and agree with the whole."""
 
     def __init__(
-        self, context: Context, initial_states: list[list[float]], choosing: Choosing
+        self,
+        context: Context,
+        initial_states: list[list[float]],
+        choosing: Choosing,
+        allow_missing: bool = False,
     ) -> None:
+        """With `allow_missing`, a state from which no sequence stays in the region gets null."""
         count, settings = len(initial_states), context.settings
         require_at_most(count, settings, "max_batch", "initial_states", "states")
         scaled = [context.state(x, f"initial_states[{i}]") for i, x in enumerate(initial_states)]
         self.context, self.starts, self._choosing = context, initial_states, choosing
+        self._allow_missing = allow_missing
         self._planner = planner_for(context, scaled, choosing)
         ranked = count * ranked_count(self._planner, choosing)
         require_at_most(
@@ -43,8 +49,12 @@ class Batch:
             try:
                 answer = choose(context, self._planner, self.starts[i], self._choosing, searching)
             except LeavesRegionError as error:
+                if self._allow_missing:
+                    return b"null"
+                field = f"initial_states[{i}]"
                 raise LeavesRegionError(
-                    f"initial_states[{i}]: {error.detail}", **error.facts
+                    f"{field}: {error.detail} With allow_missing, the other states are answered.",
+                    **error.facts,
                 ) from None
             # orjson's own buffer is kilobytes longer than its text.
             encoded = bytes(memoryview(orjson.dumps(answer)))

@@ -7,9 +7,9 @@ from cautio.bounds.methods import ORDINARY_EFFORT, Solver
 from cautio.bounds.problem import METHODS, STATUSES, Method, Problem
 from cautio.compiled import share_of
 from cautio.decisions.choice import compare
-from cautio.services.answers import BoundAnswer, ComparisonAnswer
+from cautio.services.answers import BoundAnswer, ComparisonAnswer, Evidence
 from cautio.services.context import Context
-from cautio.services.evidence import evidence, method_code, require_bound
+from cautio.services.evidence import evidence, method_code, require_bound, upper_head
 from cautio.transitions.assumptions import Action
 from cautio.tubes.guarantee import Guarantee, guarantee
 
@@ -33,23 +33,24 @@ def bound_sequence(
 
     def prove(side: Problem, opposite: Guarantee | None = None) -> Guarantee:
         found = guarantee(side, context.terms_for(code), code, effort, solver, opposite)
-        return require_bound(context, found, field)
+        return require_bound(
+            context, found, "the sequence" if field == "actions" else f"the {field}"
+        )
 
     lower = prove(problem._replace(deadline=share_of(deadline, 0.5)) if upper else problem)
-    answer: BoundAnswer = {
+    negated = problem._replace(sign=-1.0, deadline=deadline)
+    above = prove(negated, lower) if upper else None
+    none: Evidence = {}
+    return {
         "lower_bound": lower.value,
+        "steps_on_range": len(lower.on_range),
+        **(upper_head(above) if above else none),
         "status": STATUSES[lower.status],
         "method": METHODS[lower.method],
         "actions": actions,
         **evidence(context, initial_state, problem, actions, lower),
+        **(evidence(context, initial_state, negated, actions, above) if above else none),
     }
-    if upper:
-        negated = problem._replace(sign=-1.0, deadline=deadline)
-        answer = {
-            **answer,
-            **evidence(context, initial_state, negated, actions, prove(negated, lower)),
-        }
-    return answer
 
 
 def full_effort(gap: float) -> Effort:
@@ -70,6 +71,9 @@ def compare_sequences(
     (low, high), (base_low, base_high) = _interval(ours), _interval(theirs)
     return {
         "verdict": compare((low, high), (base_low, base_high)),
+        "steps_on_range": max(
+            max(side["steps_on_range"], side["upper_steps_on_range"]) for side in (ours, theirs)
+        ),
         "least_difference": math.nextafter(low - base_high, -math.inf),
         "greatest_difference": math.nextafter(high - base_low, math.inf),
         "sequence": ours,

@@ -1,5 +1,6 @@
 """Check a certificate against the data that it is about."""
 
+import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,20 +9,34 @@ from typing import Any
 import numpy as np
 
 from cautio import checker
-from cautio.bounds.problem import pose
-from cautio.compiled import Deadline, is_overdue
-from cautio.errors import InvalidInputError, TimeLimitError
+from cautio.bounds.problem import (
+    CURVATURE,
+    TIGHTEST,
+    TRUST_REGION,
+    Problem,
+    pose,
+    require_finite,
+)
+from cautio.compiled import Deadline, is_cancelled, is_overdue, share_of
+from cautio.decisions.ranking import GLANCE
+from cautio.errors import InvalidInputError, TimeLimitError, TooLargeError, UnboundedGrowthError
 from cautio.proofs.format import Certificate
 from cautio.proofs.question import assumptions_in
 from cautio.services.answers import VerifyAnswer
 from cautio.services.context import EPISODES_END
-from cautio.transitions.assumptions import Scope
-from cautio.transitions.sample import Sample
+from cautio.settings import Settings
+from cautio.transitions.assumptions import Assumptions, Scope
+from cautio.transitions.sample import LARGEST_NUMBER, Sample
 from cautio.tubes.audit import audit
+from cautio.tubes.guarantee import guarantee
+from cautio.tubes.terms import terms_of
+
+# The data within a scope, given whether episodes are declared to end.
+Data = Callable[[Scope | None, bool | None], Sample]
 
 
 def verify_certificate(
-    sample: Sample, within: Callable[[Scope], Sample], certificate: Any, deadline: Deadline
+    data: Data, certificate: Any, deadline: Deadline, settings: Settings
 ) -> VerifyAnswer:
     """The exact check, and then the audit of all the data under the certificate's assumptions."""
 
@@ -32,23 +47,52 @@ def verify_certificate(
     def has(action: Any, state: Any, reward: float, next_state: Any) -> bool:
         return sample.holds(action, np.array([*state, *next_state, reward]))
 
-    reason = checker.verify(certificate, has, tick=tick).reason
-    try:
-        reason = reason or _objection(sample, within, certificate, deadline)
-    except InvalidInputError as error:
-        reason = f"The data contradict the certificate's assumptions. {error.detail}"
-    return {"valid": False, "reason": reason} if reason else {"valid": True}
+    sample, usual = data(None, _declares_ends(certificate)), checker.Limits()
+    limits = checker.Limits(
+        max(usual.steps, settings.max_horizon), max(usual.dimensions, settings.max_dimensions)
+    )
+    logged = [*sample.actions, *sample.unbounded_actions]
+    verdict = checker.verify(certificate, has, logged_actions=logged, limits=limits, tick=tick)
+    if verdict.limit is not None:
+        raise TooLargeError(str(verdict.reason), field="certificate", limit=verdict.limit)
+    if verdict.reason:
+        return {"valid": False, "reason": verdict.reason}
+    is_regret = certificate["format"] == checker.REGRET_FORMAT
+    for part in [certificate["chosen"], *certificate["cover"]] if is_regret else [certificate]:
+        tick()
+        try:
+            reason = _objection(sample, data, part, deadline)
+        except InvalidInputError as error:
+            reason = f"The data contradict the certificate's assumptions. {error.detail}"
+        if reason:
+            return {"valid": False, "reason": reason}
+    if is_cancelled(deadline):
+        tick()
+    # A whole number may be longer than the answer's encoder takes.
+    proved = json.dumps({"valid": True, "claim": verdict.claim, "question": verdict.question})
+    answer: VerifyAnswer = json.loads(
+        proved, parse_int=lambda x: int(x) if len(x) < 19 else float(x)
+    )
+    return answer
+
+
+def _declares_ends(certificate: Any) -> bool | None:
+    """It has not been checked yet, so it may have any shape."""
+    found = certificate.get("chosen", certificate) if isinstance(certificate, dict) else None
+    for name in ("question", "episodes_end"):
+        found = found.get(name) if isinstance(found, dict) else None
+    return True if found is True else None
 
 
 def _objection(
-    whole: Sample, within: Callable[[Scope], Sample], certificate: Certificate, deadline: Deadline
+    whole: Sample, data: Data, certificate: Certificate, deadline: Deadline
 ) -> str | None:
     """A proof cites a few rows. The others can still refute what it rests on."""
     question = certificate["question"]
     if len(question["initial_state"]) != whole.dimension:
         return "The certificate's states have another length than those in the data."
     assumptions = assumptions_in(question)
-    sample, scale = within(assumptions.scope), assumptions.scope.scale
+    sample, scale = data(assumptions.scope, _declares_ends(certificate)), assumptions.scope.scale
     if not whole.has_successors:
         is_one_step = "region" not in question and len(question["actions"]) == 1
         if not (is_one_step or (question.get("episodes_end") and "region" in question)):
@@ -77,4 +121,39 @@ def _objection(
     assumptions = replace(assumptions, rules=rules)
     problem = pose(sample, assumptions).asking(np.zeros(whole.dimension), codes, deadline)
     audit(sample, assumptions, problem, set(codes.tolist()))
-    return None
+    return _crossing(sample, assumptions, problem, certificate)
+
+
+def _crossing(
+    sample: Sample, assumptions: Assumptions, problem: Problem, certificate: Certificate
+) -> str | None:
+    """Where any system fits, no lower bound is above an upper one."""
+    question, proof = certificate["question"], certificate["proof"]
+    start = np.array(question["initial_state"], np.float64) / (assumptions.scope.scale or 1.0)
+    # The solvers take only what a question could have asked.
+    if question["discount"] > 1 or np.abs(start).max() > LARGEST_NUMBER:
+        return "The certificate's discount or initial state is one that no question may have."
+    is_lower = "lower_bound" in certificate
+    claim = certificate["lower_bound"] if is_lower else -certificate["upper_bound"]
+    opposite = problem._replace(
+        start=start,
+        discount=float(question["discount"]),
+        sign=-1.0 if is_lower else 1.0,
+        deadline=share_of(problem.deadline, 0.5),
+    )
+    try:
+        require_finite(sample, opposite)
+    except UnboundedGrowthError as error:
+        return f"The claim cannot be compared with the data. {error.detail}"
+    # About the work that went into the certificate, short of branching.
+    is_tube = proof["kind"] == "tube"
+    method = TIGHTEST if "nodes" in proof else CURVATURE if is_tube else TRUST_REGION
+    terms = terms_of(sample, assumptions) if is_tube or assumptions.reward_range else None
+    limit = -guarantee(opposite, terms, method, GLANCE).value
+    if claim <= limit:
+        return None
+    other = f"at most {limit}" if is_lower else f"at least {-limit}"
+    return (
+        f"Under the same assumptions the data prove a return of {other}, so no system fits them "
+        "and the claim rests on that contradiction."
+    )

@@ -5,13 +5,16 @@ from typing import Any, cast
 
 from cautio.bounds.problem import CURVATURE, EXACT, METHODS, STATUSES, TIGHTEST, Method, Problem
 from cautio.decisions.choice import excess
-from cautio.errors import InvalidInputError, LeavesRegionError
+from cautio.errors import ContradictionError, InvalidInputError
 from cautio.proofs.certificate import certify
+from cautio.proofs.format import Certificate
 from cautio.proofs.steps import steps_of
 from cautio.services.answers import Evidence
 from cautio.services.context import Context
+from cautio.services.edges import leaves_region
 from cautio.transitions.assumptions import Action
 from cautio.tubes.guarantee import Guarantee
+from cautio.tubes.rewards import RANGE
 
 
 def method_code(context: Context, method: Method | None) -> int:
@@ -45,33 +48,43 @@ def evidence(
                 "value": problem.sign * witness.value,
                 "slack": witness.slack,
             }
-    question = context.stated(initial_state, actions, found.trace is not None)
-    fields["certificate"] = certify(context.sample, question, problem.sign, found)
+    fields["certificate"] = certificate_of(context, initial_state, actions, problem.sign, found)
     if problem.sign < 0:
-        fields = {"bound": -found.value, "status": STATUSES[found.status], **fields}
+        fields = {"status": STATUSES[found.status], **fields}
         fields = {f"upper_{name}": value for name, value in fields.items()}
     return cast(Evidence, fields)
 
 
+def upper_head(found: Guarantee) -> Evidence:
+    """An upper bound, for the top of an answer."""
+    return {"upper_bound": -found.value, "upper_steps_on_range": len(found.on_range)}
+
+
+def certificate_of(
+    context: Context,
+    initial_state: list[float],
+    actions: list[Action],
+    sign: float,
+    found: Guarantee,
+) -> Certificate:
+    question = context.stated(initial_state, actions, found.trace is not None)
+    return certify(context.sample, question, sign, found)
+
+
 def require_bound(context: Context, found: Guarantee, subject: str) -> Guarantee:
-    """Refuse if the state may leave the region and no range covers that."""
+    """Refuse if the state may leave the region and no range covers that, or the range is false."""
     region, trace = context.assumptions.scope.region, found.trace
-    if found.value > -math.inf or region is None or trace is None:
+    if trace is None:
         return found
-    step, d = len(trace.moves), context.sample.dimension
-    centre, widths = (context.unscaled(rows[step, :d]) for rows in (trace.centres, trace.sizes))
-    i = int(
-        (
-            (centre - widths - region.low).clip(max=0) + (region.high - centre - widths).clip(max=0)
-        ).argmin()
-    )
-    state = "the initial state" if step == 0 else f"the state after step {step - 1}"
-    raise LeavesRegionError(
-        f"Step {trace.counted} of {subject} cannot be counted: {state} is not proved to be inside "
-        f"the region. Its coordinate {i} is between {centre[i] - widths[i]:.6g} and "
-        f"{centre[i] + widths[i]:.6g}, and the region allows {region.low[i]:.6g} to "
-        f"{region.high[i]:.6g}. Declare reward_range to cover the steps from there on, or "
-        "shorten the horizon.",
-        field="reward_range",
-        step=trace.counted,
-    )
+    if found.value == -math.inf and region:
+        raise leaves_region(context, region, trace, subject)
+    for t, move in enumerate(trace.moves):
+        low, high = move.floor.least, -move.opposite.least
+        if move.opposite.source == RANGE and low - high > 1e-12 * abs(high):
+            raise ContradictionError(
+                f"The other assumptions put the reward of step {t} of {subject} outside "
+                "reward_range. Widen the range: it must hold everywhere.",
+                field="reward_range",
+                step=t,
+            )
+    return found

@@ -22,14 +22,16 @@ from cautio.errors import (
 from cautio.services.context import Context
 from cautio.services.evidence import method_code
 from cautio.services.sequences import Choosing, planner_for
-from cautio.transitions.assumptions import Action
-from cautio.tubes.guarantee import guarantee
+from cautio.transitions.assumptions import Action, Assumptions
+from cautio.tubes.guarantee import Guarantee, guarantee
 
-Varied = Literal["lipschitz", "curvature", "tolerance", "disturbance"]
+Varied = Literal["lipschitz", "curvature", "tolerance", "disturbance", "reward_range"]
 USUAL_FACTORS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0)
 
 _LARGEST_FACTOR = 1e6
 _CLOSE_ENOUGH = 1.01
+# A range this narrow for its size is one number and its rounding.
+_NO_WIDTH = 1e-6
 
 
 @dataclass
@@ -42,12 +44,16 @@ class Decision:
 
 
 class SensitivityPoint(TypedDict):
-    """`rival` is what the lower bound must beat. A bound is null where there is none."""
+    """`rival` is what the lower bound must beat. A bound is null where there is none.
+
+    `steps_on_range` is the greater of the lower bound's and the rival's.
+    """
 
     factor: float
     lower_bound: float | None
     upper_bound: float | None
     rival: float | None
+    steps_on_range: int
     proved: bool
     contradicted: NotRequired[bool]
 
@@ -59,6 +65,7 @@ class SensitivityAnswer(TypedDict):
     """
 
     decision: Literal["beats_baseline", "reaches_threshold", "optimal"]
+    steps_on_range: int
     curve: list[SensitivityPoint]
     proved_up_to: float | None
     fails_at: float | None
@@ -81,7 +88,7 @@ def sensitivity(
         if factor not in points:
             if points and seconds_left(context.deadline) <= 0:
                 raise TimeLimitError("Time ran out.")
-            assumptions = context.assumptions.multiplied(factor, varied)
+            assumptions = _multiplied(context.assumptions, factor, varied)
             deadline = share_of(context.deadline, 0.25)
             varied_context = replace(context, assumptions=assumptions, deadline=deadline)
             points[factor] = _point(varied_context, decision, factor, factor in factors)
@@ -103,11 +110,25 @@ def sensitivity(
         else "reaches_threshold"
         if has_threshold
         else "optimal",
+        "steps_on_range": points[1.0]["steps_on_range"],
         "curve": [points[factor] for factor in sorted(set(factors) & set(points))],
         "proved_up_to": proved,
         "fails_at": failed,
         "complete": is_complete,
     }
+
+
+def _multiplied(assumptions: Assumptions, factor: float, varied: Collection[str]) -> Assumptions:
+    """The range grows about its middle. One with no width grows by its size, or else by 1."""
+    found = assumptions.multiplied(factor, set(varied) - {"reward_range"})
+    if "reward_range" not in varied or found.reward_range is None:
+        return found
+    low, high = found.reward_range
+    unit, size = (high - low) / 2, max(-low, high)
+    if factor > 1 and unit <= _NO_WIDTH * size:
+        unit = size or 1.0
+    growth = (factor - 1) * unit
+    return replace(found, reward_range=(min(low - growth, high + growth), high + growth))
 
 
 def _bracket(points: dict[float, SensitivityPoint]) -> tuple[float | None, float | None]:
@@ -135,21 +156,26 @@ def _point(context: Context, decision: Decision, factor: float, is_shown: bool) 
         "lower_bound": None,
         "upper_bound": None,
         "rival": None,
+        "steps_on_range": 0,
         "proved": False,
     }
     try:
-        rival, high = _rival(context, decision), math.inf
+        (rival, rival_on_range), high = _rival(context, decision), math.inf
         if is_shown:
-            low, high = (_bound(context, decision, decision.actions, sign) for sign in (1.0, -1.0))
-        elif (low := _bound(context, decision, decision.actions, 1.0, GLANCE)) <= rival:
+            lower = _bound(context, decision, decision.actions, 1.0)
+            high = -_bound(context, decision, decision.actions, -1.0).value
+        elif (lower := _bound(context, decision, decision.actions, 1.0, GLANCE)).value <= rival:
             # Only the verdict is needed, and a witness below the rival settles it.
-            low = _bound(
+            lower = _bound(
                 context, decision, decision.actions, 1.0, ORDINARY_EFFORT._replace(floor=rival)
             )
     except ContradictionError:
         return {**point, "contradicted": True}
     except UnboundedGrowthError:
         return point
+    low = lower.value
+    if context.assumptions.reward_range:
+        point["steps_on_range"] = max(len(lower.on_range), rival_on_range)
     point["lower_bound"], point["upper_bound"], point["rival"] = (
         value if math.isfinite(value) else None for value in (low, high, rival)
     )
@@ -164,21 +190,23 @@ def _bound(
     actions: list[Action],
     sign: float,
     effort: Effort = ORDINARY_EFFORT,
-) -> float:
+) -> Guarantee:
     code = method_code(context, decision.method)
     problem = context.problem(context.state(decision.initial_state, "initial_state"), actions)
-    return (
-        sign * guarantee(problem._replace(sign=sign), context.terms_for(code), code, effort).value
-    )
+    return guarantee(problem._replace(sign=sign), context.terms_for(code), code, effort)
 
 
-def _rival(context: Context, decision: Decision) -> float:
+def _rival(context: Context, decision: Decision) -> tuple[float, int]:
+    """What to beat, and how many of its steps rest on the range."""
     if decision.threshold is not None:
-        return decision.threshold
+        return decision.threshold, 0
     if decision.baseline is not None:
-        return _bound(context, decision, decision.baseline, -1.0)
+        upper = _bound(context, decision, decision.baseline, -1.0)
+        return -upper.value, len(upper.on_range)
     start = context.state(decision.initial_state, "initial_state")
     planner = planner_for(context, [start], Choosing(len(decision.actions), decision.method))
     chosen = Entry(context.sample.encode(decision.actions, "actions").tolist(), 0.0, 0.0, 0.0, 0)
     # Two places: the chosen sequence itself may hold the first.
-    return highest_other(planner.rank(start, 2, context.deadline, sign=-1.0), chosen)
+    uppers = planner.rank(start, 2, context.deadline, sign=-1.0)
+    others = (entry.on_range for entry in uppers.entries if entry.actions != chosen.actions)
+    return highest_other(uppers, chosen), len(next(others, ()))

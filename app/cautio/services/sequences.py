@@ -1,7 +1,7 @@
 """Questions about which sequence to take."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cautio.bounds.problem import EFFORT_LIMIT, METHODS, STATUSES, TRUST_REGION, Method
 from cautio.compiled import Deadline, Floats, share_of
@@ -9,6 +9,7 @@ from cautio.decisions.choice import Regret, compare, excess, highest_other, regr
 from cautio.decisions.lipschitz_planner import LipschitzPlanner
 from cautio.decisions.measurements import suggest
 from cautio.decisions.ranking import SEARCH_WORK, Entry, Planner, Ranking
+from cautio.decisions.telling import can_tell
 from cautio.decisions.tube_planner import TubePlanner
 from cautio.errors import InvalidInputError, TimeLimitError
 from cautio.services.answers import (
@@ -19,8 +20,10 @@ from cautio.services.answers import (
     SearchReport,
 )
 from cautio.services.context import Context, require_at_most
-from cautio.services.evidence import evidence, method_code, require_bound
+from cautio.services.evidence import evidence, method_code, require_bound, upper_head
+from cautio.services.regrets import certify_regret, require_coverable
 from cautio.transitions.assumptions import Action
+from cautio.tubes.guarantee import Guarantee
 
 _USUAL_TOP = 10
 # A sweep over tubes usually sees every one of this many sequences.
@@ -37,6 +40,7 @@ class Choosing:
     upper: bool = False
     baseline: list[Action] | None = None
     certificates: bool = True
+    certify_regret: bool = False
     # Search until the deadline, not just for a fixed effort.
     is_patient: bool = False
 
@@ -45,7 +49,17 @@ def best_sequence(
     context: Context, initial_state: list[float], choosing: Choosing
 ) -> BestSequenceAnswer:
     planner = planner_for(context, [context.state(initial_state, "initial_state")], choosing)
-    return choose(context, planner, initial_state, choosing, context.deadline)
+    if not choosing.certify_regret:
+        return choose(context, planner, initial_state, choosing, context.deadline)
+    require_coverable(planner)
+    searching = share_of(context.deadline, 0.5)
+    answer = choose(context, planner, initial_state, replace(choosing, upper=True), searching)
+    regret, proof = answer["regret"], None
+    if regret is not None:
+        proof = certify_regret(context, planner, answer["certificate"], regret, context.deadline)
+    answer["regret_certificate"], answer["regret"] = proof, proof["regret"] if proof else None
+    answer["proved_optimal"] = answer["regret"] == 0
+    return answer
 
 
 def next_measurements(
@@ -55,8 +69,15 @@ def next_measurements(
     planner = planner_for(context, [start], choosing)
     ranking = planner.rank(start, 1, share_of(context.deadline, 0.4))
     chosen = _groups(context, ranking)[0][0]
+    is_told = can_tell(
+        planner, start, ranking, chosen, context.sample.reward.magnitude, context.deadline
+    )
     regret = regret_of(planner, start, chosen, share_of(context.deadline, 0.7))
     return {
+        "verdict": "chosen" if is_told else "cannot_tell",
+        "actions": context.spelt(chosen.actions) if is_told else None,
+        "lower_bound": chosen.value,
+        "steps_on_range": len(chosen.on_range),
         "measurements": [
             {
                 "state": context.unscaled(pick.state).tolist(),
@@ -67,9 +88,7 @@ def next_measurements(
             }
             for pick in suggest(planner, start, chosen, regret, count, context.deadline)
         ],
-        "actions": context.spelt(chosen.actions),
-        "lower_bound": chosen.value,
-        **_regret_answer(context, regret),
+        **_regret_answer(context, regret, is_told),
     }
 
 
@@ -103,13 +122,13 @@ def planner_for(context: Context, starts: list[Floats], choosing: Choosing) -> P
         return first_order(method, work)
     has_many = len(problem.roots) ** choosing.horizon > _SWEPT_WHOLE
     seeder = first_order(TRUST_REGION, SEARCH_WORK / 10) if has_many and not is_known else None
-    has_all_actions = context.sample.actions == context.sample.whole.actions
+    has_all_actions = not context.sample.unbounded_actions
     return TubePlanner(problem, context.premises.terms, method, work, seeder, has_all_actions)
 
 
 def _groups(context: Context, ranking: Ranking) -> list[list[Entry]]:
     if proof := ranking.entries[0].proof:
-        require_bound(context, proof, "every sequence")
+        require_bound(context, proof, "the sequence that gets furthest")
     return tie_groups(ranking.entries)
 
 
@@ -134,20 +153,21 @@ def choose(
     groups = _groups(context, ranking)
     chosen = groups[0][0]
     actions = context.spelt(chosen.actions)
+    is_told = can_tell(planner, start, ranking, chosen, context.sample.reward.magnitude, deadline)
     if choosing.certificates:
         problem = planner.question(start, chosen.actions, 1.0, deadline)
-        chosen.proof = require_bound(
-            context, chosen.proof or planner.prove(problem), "the best sequence"
-        )
-        chosen.value, chosen.status = chosen.proof.value, chosen.proof.status
+        proof = chosen.proof or planner.prove(problem)
+        chosen.adopt(require_bound(context, proof, "the best sequence"), 1.0)
     answer: BestSequenceAnswer = {
-        "actions": actions,
+        "verdict": "chosen" if is_told else "cannot_tell",
+        "actions": actions if is_told else None,
         "lower_bound": chosen.value,
+        "steps_on_range": len(chosen.on_range),
         "status": STATUSES[chosen.status],
         "method": METHODS[chosen.proof.method if chosen.proof else planner.name],
-        "ties": [context.spelt(entry.actions) for entry in groups[0][1:]],
-        "ranking": _ranked(context, groups, top),
-        "search": _search_report(ranking, chosen),
+        "ties": [context.spelt(entry.actions) for entry in groups[0][1:] if is_told],
+        "ranking": _ranked(context, groups if is_told else [], top),
+        "search": _search_report(ranking, chosen, is_told),
     }
     if choosing.certificates and chosen.proof:
         answer = {**answer, **evidence(context, initial_state, problem, actions, chosen.proof)}
@@ -166,30 +186,35 @@ def _ranked(context: Context, groups: list[list[Entry]], top: int) -> list[Ranke
         for entry in group[: top - len(ranked)]:
             # A tie is put in action order. Reporting the lesser bound keeps the list sorted.
             value = min(value, entry.value)
-            actions, status = context.spelt(entry.actions), STATUSES[entry.status]
             ranked.append(
-                {"rank": rank, "actions": actions, "lower_bound": value, "status": status}
+                {
+                    "rank": rank,
+                    "actions": context.spelt(entry.actions),
+                    "lower_bound": value,
+                    "steps_on_range": len(entry.on_range),
+                    "status": STATUSES[entry.status],
+                }
             )
     return ranked
 
 
-def _search_report(ranking: Ranking, chosen: Entry) -> SearchReport:
+def _search_report(ranking: Ranking, chosen: Entry, is_told: bool) -> SearchReport:
     gap = excess(highest_other(ranking, chosen), chosen.value)
     # The tie, and the solver's own tolerance on the tied sequence.
     is_proved = gap <= 2 * max(entry.tolerance for entry in ranking.entries[:2])
     return {
         "status": STATUSES[ranking.status],
-        "proved_best": is_proved,
+        "proved_best": is_proved and is_told,
         "gap": gap if gap < math.inf else None,
         "sequences_bounded": len(ranking.entries),
         "prefixes_visited": ranking.prefixes,
     }
 
 
-def _regret_answer(context: Context, regret: Regret) -> RegretAnswer:
+def _regret_answer(context: Context, regret: Regret, is_told: bool) -> RegretAnswer:
     return {
-        "regret": regret.value if regret.value < math.inf else None,
-        "proved_optimal": regret.value == 0,
+        "regret": regret.value if is_told and regret.value < math.inf else None,
+        "proved_optimal": is_told and regret.value == 0,
         "could_be_optimal": [
             {"actions": context.spelt(entry.actions), "upper_bound": entry.value}
             for entry in regret.candidates
@@ -209,12 +234,14 @@ def _with_upper_bounds(
 ) -> BestSequenceAnswer:
     start = context.state(initial_state, "initial_state")
 
-    def proved(actions: list[Action], sign: float, subject: str = "a ranked sequence") -> float:
+    def proved(actions: list[Action], sign: float, subject: str) -> Guarantee:
         codes = context.sample.encode(actions, "actions").tolist()
-        if sign < 0 and (known := deepened.get(tuple(codes))) is not None:
-            return known
         found = planner.prove(planner.question(start, codes, sign, deadline))
-        return sign * require_bound(context, found, subject).value
+        return require_bound(context, found, subject)
+
+    def upper_bound(actions: list[Action]) -> float:
+        known = deepened.get(tuple(context.sample.encode(actions, "actions").tolist()))
+        return -proved(actions, -1.0, "a ranked sequence").value if known is None else known
 
     negated = planner.question(start, chosen.actions, -1.0, share_of(deadline, 0.3))
     found = require_bound(context, planner.prove(negated), "the best sequence")
@@ -222,16 +249,25 @@ def _with_upper_bounds(
     deepened = {
         tuple(e.actions): e.value for e in regret.uppers.entries if e.status != EFFORT_LIMIT
     }
-    deepened[tuple(chosen.actions)] = answer["upper_bound"] = -found.value
-    answer = {**answer, **_regret_answer(context, regret)}
+    deepened[tuple(chosen.actions)] = -found.value
+    is_told = answer["verdict"] == "chosen"
+    answer = {**answer, **upper_head(found), **_regret_answer(context, regret, is_told)}
     if choosing.certificates:
-        answer = {**answer, **evidence(context, initial_state, negated, answer["actions"], found)}
+        actions = context.spelt(chosen.actions)
+        answer = {**answer, **evidence(context, initial_state, negated, actions, found)}
     if choosing.baseline is not None:
-        low, high = (proved(choosing.baseline, sign, "baseline") for sign in (1.0, -1.0))
-        answer["baseline"] = {"actions": choosing.baseline, "lower_bound": low, "upper_bound": high}
+        below, above = (proved(choosing.baseline, sign, "the baseline") for sign in (1.0, -1.0))
+        low, high = below.value, -above.value
+        answer["baseline"] = {
+            "actions": choosing.baseline,
+            "lower_bound": low,
+            "steps_on_range": len(below.on_range),
+            "upper_bound": high,
+            "upper_steps_on_range": len(above.on_range),
+        }
     for entry in answer["ranking"]:
         try:
-            entry["upper_bound"] = proved(entry["actions"], -1.0)
+            entry["upper_bound"] = upper_bound(entry["actions"])
         except TimeLimitError:
             break
         if choosing.baseline is not None:

@@ -53,7 +53,7 @@ def _ask_of_logs() -> None:
     assumptions = Assumptions(dict.fromkeys(sample.actions, Rules(rule, rule)))
     context = Context(sample, assumptions, 1.0, deadline_in(1e6), Settings.model_construct())
     answer = bound_sequence(context, [0.3], [0, 1], "exact")
-    verify_certificate(sample, sample.within, answer["certificate"], context.deadline)
+    verify_certificate(lambda *_: sample, answer["certificate"], context.deadline, context.settings)
     best_sequence(context, [0.3], Choosing(horizon=8, method="cgrl", top=1))
     next_measurements(context, [0.3], Choosing(method="exact"), 1)
     best_sequence(context, [0.3], Choosing(top=1))

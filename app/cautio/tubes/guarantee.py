@@ -23,7 +23,7 @@ from cautio.bounds.problem import (
 from cautio.bounds.result import Bound, ProofTree, Witness
 from cautio.compiled import ROUNDOFF
 from cautio.errors import ContradictionError
-from cautio.tubes.rewards import CHAIN
+from cautio.tubes.rewards import CHAIN, RANGE
 from cautio.tubes.rivals import first_order_limit
 from cautio.tubes.terms import CURVATURE as BEND
 from cautio.tubes.terms import Terms
@@ -54,6 +54,15 @@ class Guarantee:
     trace: Trace | None = None
     witness: Witness | None = None
     work: float = 0.0
+
+    @property
+    def on_range(self) -> list[int]:
+        """The steps whose reward nothing limits better than the declared range."""
+        if self.trace is None:
+            return []
+        tree, moves = self.first_order.tree, self.trace.moves
+        steps = range(len(tree.box) if len(tree.links) else 0, len(self.trace.balances))
+        return [t for t in steps if t >= len(moves) or moves[t].floor.source == RANGE]
 
     @property
     def tolerance(self) -> float:

@@ -38,6 +38,20 @@ function askForKey(wasRefused) {
   return asking;
 }
 
+/** JSON text that is sent as it stands. Parsing it here would hide a repeated key. */
+export class Verbatim {
+  constructor(text) {
+    this.text = text;
+  }
+}
+
+function encoded(value) {
+  if (value instanceof Verbatim) return value.text;
+  if (value?.constructor !== Object) return JSON.stringify(value);
+  const fields = Object.entries(value).filter(([, part]) => part !== undefined);
+  return `{${fields.map(([name, part]) => `${JSON.stringify(name)}:${encoded(part)}`).join(",")}}`;
+}
+
 export async function call(method, path, body, signal) {
   for (;;) {
     const key = sessionStorage.getItem("key");
@@ -45,7 +59,7 @@ export async function call(method, path, body, signal) {
       method,
       signal,
       headers: key ? { Authorization: `Bearer ${key}` } : {},
-      body: body instanceof FormData ? body : JSON.stringify(body),
+      body: body instanceof FormData ? body : encoded(body),
     });
     if (response.ok) return response.status === 204 ? null : response.json();
     if (response.status !== 401) throw new Problem(await response.json());

@@ -36,3 +36,4 @@ export function outwards(value, direction) {
 
 export const count = (value) => value.toLocaleString("en");
 export const spelt = (actions) => actions.join(" → ");
+export const onRange = (steps, horizon, subject) => `${subject} rests on the declared reward range alone for ${steps} of ${horizon} steps.`;

@@ -1,8 +1,8 @@
 // The page's flow: a data set, a question, and the views of its answer.
 import { perform, say, stop } from "./activity.js";
-import { asCurl, call, job } from "./api.js";
+import { asCurl, call, job, Verbatim } from "./api.js";
 import { showDataset, showDiagnostics } from "./data.js";
-import { $, element, outwards, setOptions, spelt } from "./dom.js";
+import { $, element, onRange, outwards, setOptions, spelt } from "./dom.js";
 import { EXAMPLES } from "./examples.js";
 import { download, onDrop, onFile } from "./files.js";
 import { clearErrors, explain, fill, layOut, read, valueOf } from "./form.js";
@@ -87,7 +87,9 @@ function rank() {
     const beaten = rivals.findIndex((rival) => rival.upper_bound < answer.lower_bound);
     setOptions($("baseline"), ["Every other sequence", ...rivals.map(({ actions }) => spelt(actions))], answer.proved_optimal ? 0 : beaten + 1);
     $("decision-title").focus();
-    show(document.querySelector("[aria-selected=true]") ?? $("tab-ranking"));
+    // With no choice there is nothing to rank or to defend, but other states may have one.
+    for (const id of ["tab-ranking", "tab-sensitivity"]) $(id).hidden = !answer.actions;
+    show(document.querySelector("[aria-selected=true]:not([hidden])") ?? $("tabs").querySelector(":not([hidden])"));
   };
   perform("rank-activity", "Searching", ask, (problem) => explain(problem, current.dataset));
 }
@@ -123,11 +125,13 @@ function show(tab) {
 function verify(place, certificateOf) {
   perform(place, "Checking in exact arithmetic", async (activity) => {
     const certificate = await certificateOf();
-    const { valid, reason } = await job("certificates/verify", { dataset: current.dataset.id, certificate }, activity);
+    const { valid, reason, claim, question } = await job("certificates/verify", { dataset: current.dataset.id, certificate }, activity);
     if (!valid) return say(place, "error", `Not valid. ${reason}`);
-    const { actions, initial_state, ...assumed } = certificate.question;
-    const claim = "lower_bound" in certificate ? `at least ${outwards(certificate.lower_bound, -1)}` : `at most ${outwards(certificate.upper_bound, 1)}`;
-    say(place, "success", `Valid: under its assumptions, ${spelt(actions)} from (${initial_state.join(", ")}) returns ${claim}.`);
+    const { actions, initial_state, ...assumed } = question;
+    const bound = "lower_bound" in claim ? `at least ${outwards(claim.lower_bound, -1)}` : `at most ${outwards(claim.upper_bound, 1)}`;
+    const regret = "regret" in claim ? ` No other sequence beats it by more than ${outwards(claim.regret, 1)}.` : "";
+    const range = claim.steps_on_range ? ` ${onRange(claim.steps_on_range, actions.length, "That bound")}` : "";
+    say(place, "success", `Valid: under its assumptions, ${spelt(actions)} from (${initial_state.join(", ")}) returns ${bound}.${regret}${range}`);
     const shown = element("details", {}, element("summary", {}, "What it assumes"), element("pre", { tabindex: 0 }, JSON.stringify(assumed)));
     // A file's assumptions may be any at all.
     shown.open = place === "check-activity";
@@ -142,9 +146,10 @@ for (const [name, example] of Object.entries(EXAMPLES)) {
 onFile($("file"), upload);
 onFile($("certificate-file"), (chosen) =>
   verify("check-activity", async () => {
-    const parsed = await new Response(chosen).json().catch(() => Promise.reject(new Error("The file is not JSON.")));
+    const text = await chosen.text();
+    const parsed = await new Response(text).json().catch(() => Promise.reject(new Error("The file is not JSON.")));
     if (parsed?.certificate) throw new Error("This is a whole answer. Give the certificate alone, or use the command cautio verify.");
-    return parsed;
+    return new Verbatim(text);
   }),
 );
 $("reread").onclick = () => upload(file);
@@ -158,7 +163,7 @@ $("question").onsubmit = (event) => {
 };
 for (const tab of $("tabs").children) tab.onclick = () => show(tab);
 $("tabs").onkeydown = (event) => {
-  const tabs = [...$("tabs").children];
+  const tabs = [...$("tabs").children].filter((tab) => !tab.hidden);
   const move = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
   if (!move) return;
   const tab = tabs.at((tabs.indexOf(event.target) + move) % tabs.length);

@@ -41,6 +41,6 @@ export async function showPlane({ dataset, sample, question, answer }, axes) {
 
   const shown = [...new Set(axes)];
   const span = (enclosure, i) => (enclosure ? [...new Set([outwards(enclosure.low[i], -1), outwards(enclosure.high[i], 1)])].join(" to ") : "unknown");
-  const body = answer.steps.map((step, t) => [t, String(step.action), ...shown.map((i) => span(step.enclosure, i)), short(step.contribution)]);
+  const body = answer.steps.map((step, t) => [t, String(step.action), ...shown.map((i) => span(step.enclosure, i)), short(step.contribution) + (step.on_range ? " (range)" : "")]);
   $("steps").replaceChildren(table(["Step", "Action", ...shown.map((i) => dataset.coordinates[i]), "Share of the bound"], body));
 }

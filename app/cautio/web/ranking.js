@@ -1,6 +1,6 @@
 // The decision in words, and each sequence's interval by method.
 import { call } from "./api.js";
-import { $, element, outwards, spelt, table } from "./dom.js";
+import { $, element, onRange, outwards, spelt, table } from "./dom.js";
 import { ACCENT, around, axis, clipped, draw, GOOD, plain } from "./plots.js";
 
 const DRAWN = 6;
@@ -8,6 +8,14 @@ const WEAKER = { cgrl: ["CGRL", "#c3cad4"], "trust-region": ["Trust region", "#8
 
 export function showDecision({ dataset, question, answer }) {
   const strong = (text) => element("strong", {}, text);
+  const sides = [[answer.steps_on_range, "The lower bound"], [answer.upper_steps_on_range, "The upper bound"]].filter(([steps]) => steps);
+  $("on-range").textContent = sides.map(([steps, subject]) => onRange(steps, answer.steps.length, subject)).join(" ");
+  $("on-range").hidden = !sides.length;
+  if (answer.verdict === "cannot_tell") {
+    $("headline").replaceChildren(strong("Cannot tell."), " No step that could tell the sequences apart is proved.");
+    $("standing").textContent = "Log transitions where the sequences go and widen the region, or shorten the horizon. The certificate and the states are those of an arbitrary sequence.";
+    return;
+  }
   $("headline").replaceChildren(strong(spelt(answer.actions)), " returns at least ", strong(outwards(answer.lower_bound, -1)), ` and at most ${outwards(answer.upper_bound, 1)}.`);
   let standing = `No other sequence can beat it by more than ${outwards(answer.regret, 1)}.`;
   if (answer.regret === null) {
@@ -17,8 +25,6 @@ export function showDecision({ dataset, question, answer }) {
   }
   if (answer.proved_optimal) standing = "It is proved that no other sequence does better.";
   if (!answer.search.proved_best) standing += " The search was cut short, so another may have a higher guarantee.";
-  const uncounted = answer.steps.filter((step) => !step.in_region).length;
-  if (uncounted) standing += ` The state may leave the region, so its last ${uncounted} steps count only the reward range.`;
   $("standing").textContent = `${standing} This holds from (${question.initial_state.join(", ")}) if the assumptions do.`;
   const rows = answer.ranking.map((entry) => [entry.rank, spelt(entry.actions), outwards(entry.lower_bound, -1), outwards(entry.upper_bound, 1)]);
   $("ranking").replaceChildren(table(["Rank", "Sequence", "At least", "At most"], rows));
