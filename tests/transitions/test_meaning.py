@@ -41,7 +41,7 @@ def falls(starts=(0.3, 0.9, 0.5, 1.4, 0.7, 1.1)):
         lambda frame: frame.drop(columns="episode"),
         lambda frame: frame.drop(columns="episode").sample(frac=1, random_state=0),
         lambda frame: frame.drop(columns="episode").round({"next_state": 4}),
-        lambda frame: frame.sort_values("state"),
+        lambda frame: frame.sort_values("state", ascending=False),
     ],
     ids=["all", "series", "chained", "shuffled", "rounded", "interleaved"],
 )

@@ -73,6 +73,22 @@ ActionLags = Annotated[int, Option(rich_help_panel=_READING, help="Earlier actio
 Float32 = Annotated[
     bool, Option("--float32", rich_help_panel=_READING, help="The numbers were float32.")
 ]
+Reading = Annotated[
+    str | None,
+    Option(
+        metavar="JSON",
+        rich_help_panel=_READING,
+        help='Any other fields of an upload, as {"jumps": "ends", "exact": true}.',
+    ),
+]
+EpisodesEnd = Annotated[
+    bool | None,
+    Option(
+        "--episodes-end/--no-episodes-end",
+        rich_help_panel=_ASSUMING,
+        help="Whether the system can terminate, where the log does not show it.",
+    ),
+]
 
 
 def json_in(content: str | Path, name: str) -> Any:
@@ -94,9 +110,15 @@ def numbers(text: str, name: str) -> list[float]:
         raise BadParameter("give numbers with commas between them", param_hint=name) from None
 
 
-def reading(columns: str | None, lags: int, action_lags: int, float32: bool) -> dict[str, Any]:
-    named = {"columns": json_in(columns, "--columns")} if columns else {}
-    return named | {"lags": lags, "action_lags": action_lags, "float32": float32}
+def reading(
+    columns: str | None, lags: int, action_lags: int, float32: bool, more: str | None
+) -> dict[str, Any]:
+    fields = json_in(more, "--reading") if more else {}
+    if not isinstance(fields, dict):
+        raise BadParameter("it is not a JSON object", param_hint="--reading")
+    fields |= {"columns": json_in(columns, "--columns")} if columns else {}
+    given = {"lags": lags, "action_lags": action_lags, "float32": float32}
+    return fields | {name: value for name, value in given.items() if value}
 
 
 def question(
@@ -104,6 +126,7 @@ def question(
     time_limit: float | None,
     file: Path | None,
     discount: float | None,
+    episodes_end: bool | None,
     **pairs: str | None,
 ) -> dict[str, Any]:
     """The fields that `bound` and `best` share."""
@@ -124,6 +147,7 @@ def question(
             named = zip(("dynamics", "reward"), parts, strict=True)
             fields[kind] = {name: numbers(part, f"--{kind}")[0] for name, part in named if part}
     fields |= {} if discount is None else {"discount": discount}
+    fields |= {} if episodes_end is None else {"episodes_end": episodes_end}
     return fields | {
         "initial_state": numbers(start, "--start"),
         "upper": True,

@@ -30,10 +30,12 @@ def inspect(
         typer.Option(dir_okay=False, help="Write the proposed assumptions here, for --assume."),
     ] = None,
     horizon: Annotated[int, typer.Option(help="The number of steps to tune the proposal for.")] = 5,
+    episodes_end: o.EpisodesEnd = None,
     columns: o.Columns = None,
     lags: o.Lags = 0,
     action_lags: o.ActionLags = 0,
     float32: o.Float32 = False,
+    reading: o.Reading = None,
     time_limit: o.Seconds = 120.0,
     url: o.Url = None,
     as_json: o.AsJson = False,
@@ -42,9 +44,15 @@ def inspect(
     from cautio.commands.tables import show_inspection
 
     with service_at(url, as_json) as service:
-        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32))
+        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32, reading))
         found = service.ask(
-            "diagnostics", {"dataset": dataset["id"], "horizon": horizon, "time_limit": time_limit}
+            "diagnostics",
+            {
+                "dataset": dataset["id"],
+                "horizon": horizon,
+                "time_limit": time_limit,
+                "episodes_end": episodes_end,
+            },
         )
     typer.echo(json.dumps({"dataset": dataset, **found})) if as_json else show_inspection(
         dataset, found
@@ -67,12 +75,14 @@ def bound(
     tolerance: o.Pair = None,
     disturbance: o.Pair = None,
     discount: o.Discount = None,
+    episodes_end: o.EpisodesEnd = None,
     method: o.Method = None,
     certificate: o.Saved = None,
     columns: o.Columns = None,
     lags: o.Lags = 0,
     action_lags: o.ActionLags = 0,
     float32: o.Float32 = False,
+    reading: o.Reading = None,
     time_limit: o.Seconds = _USUAL_SECONDS,
     url: o.Url = None,
     as_json: o.AsJson = False,
@@ -85,13 +95,14 @@ def bound(
         time_limit,
         assume,
         discount,
+        episodes_end,
         lipschitz=lipschitz,
         curvature=curvature,
         tolerance=tolerance,
         disturbance=disturbance,
     )
     with service_at(url, as_json) as service:
-        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32))
+        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32, reading))
         request |= {"dataset": dataset["id"], "actions": o.actions_in(actions, dataset)}
         answer = service.ask(f"bounds/{method.value}" if method else "bounds", request)
     typer.echo(json.dumps(answer)) if as_json else show_bound(answer, dataset["coordinates"])
@@ -110,6 +121,7 @@ def best(
     tolerance: o.Pair = None,
     disturbance: o.Pair = None,
     discount: o.Discount = None,
+    episodes_end: o.EpisodesEnd = None,
     method: o.Method = None,
     certificate: o.Saved = None,
     regret_certificate: Annotated[
@@ -119,6 +131,7 @@ def best(
     lags: o.Lags = 0,
     action_lags: o.ActionLags = 0,
     float32: o.Float32 = False,
+    reading: o.Reading = None,
     time_limit: o.Seconds = None,
     url: o.Url = None,
     as_json: o.AsJson = False,
@@ -131,6 +144,7 @@ def best(
         time_limit,
         assume,
         discount,
+        episodes_end,
         lipschitz=lipschitz,
         curvature=curvature,
         tolerance=tolerance,
@@ -139,7 +153,7 @@ def best(
     request |= {"horizon": horizon, "top": top, "method": method and method.value}
     request |= {"certify_regret": True} if regret_certificate else {}
     with service_at(url, as_json) as service:
-        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32))
+        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32, reading))
         answer = service.ask("best-sequence", request | {"dataset": dataset["id"]})
     typer.echo(json.dumps(answer)) if as_json else show_ranking(answer)
     write_json(certificate, answer["certificate"])
@@ -176,6 +190,7 @@ def verify(
     lags: o.Lags = 0,
     action_lags: o.ActionLags = 0,
     float32: o.Float32 = False,
+    reading: o.Reading = None,
     time_limit: Annotated[float | None, typer.Option(help="Seconds for each check.")] = None,
     max_horizon: Annotated[
         int, typer.Option(envvar="CAUTIO_MAX_HORIZON", help="Take certificates of this many steps.")
@@ -198,7 +213,7 @@ def verify(
         _reject(reason, as_json)
     if data:
         with service_at(None, as_json) as service:
-            dataset = service.upload(data, o.reading(columns, lags, action_lags, float32))
+            dataset = service.upload(data, o.reading(columns, lags, action_lags, float32, reading))
             request = {"dataset": dataset["id"], "time_limit": time_limit}
             reasons = (
                 service.ask("certificates/verify", request | {"certificate": found}).get("reason")

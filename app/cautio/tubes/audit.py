@@ -272,14 +272,26 @@ def _audit_range(
 ) -> None:
     """The range holds everywhere: outside the region, at terminal rows and for every action."""
     for _, code, (negated, high, tolerance) in checks:
-        known = assumptions.rules[sample.actions[code]].known
+        action = sample.actions[code]
+        known = assumptions.rules[action].known
         if known and not known.logged:
             rewards, doubt = _formula(sample, problem, code)
             rows = sample.rows[sample.offsets[code] : sample.offsets[code + 1]]
         else:
-            rewards, rows = map(np.array, zip(*reward_extremes(sample.whole), strict=True))
-            tolerance = max(rules.reward.tolerance for rules in assumptions.rules.values())
-            doubt = tolerance + sample.whole.reward.error + sample.precision[-1] * np.abs(rewards)
+            whole, rules = sample.whole, assumptions.rules
+            rewards, rows = map(np.array, zip(*reward_extremes(whole), strict=True))
+            # Another action's rows may have that action's tolerance.
+            tolerances = [
+                rules.get(_action_at(whole, row), rules[action]).reward.tolerance for row in rows
+            ]
+            doubt = np.add(tolerances, whole.reward.error) + whole.precision[-1] * np.abs(rewards)
+            own = sample.tree.table[sample.offsets[code] : sample.offsets[code + 1], -1]
+            for i in (own.argmin(), own.argmax()):
+                rewards, rows = (
+                    np.append(rewards, own[i]),
+                    np.append(rows, sample.rows[sample.offsets[code] + i]),
+                )
+                doubt = np.append(doubt, tolerance + sample.reward.error)
         excess = np.maximum(-negated - rewards, rewards - high) - doubt
         if excess[worst := int(excess.argmax())] > 0:
             row = int(rows[worst])
