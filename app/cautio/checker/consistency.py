@@ -85,7 +85,7 @@ def _require_rewards(question: Question, cited: Json) -> None:
                 reward, slack = known, slack + roundings[row.action]
         if question.reward_range:
             low, high = question.reward_range
-            slack += _ROUNDING * max(-low, high)
+            slack += _ROUNDING * abs(reward)
             place.require(
                 low - slack <= reward <= high + slack, "has a reward outside reward_range"
             )

@@ -120,6 +120,8 @@ def _range_ceiling(question: Question) -> Fraction | float:
 
 
 def _value(question: Question, proof: Json) -> Fraction:
+    may_end_unseen = question.episodes_end and question.region is None and len(question.actions) > 1
+    proof.require(not may_end_unseen, "has no region in which to show that the episode goes on")
     if proof["kind"].value == "tube":
         return tube_value(question, proof)
     proof.require(question.region is None, "does not show that the state stays in the region")

@@ -24,7 +24,8 @@ def flags_of(column: Column, values: list[str] | None = None) -> Mask:
             raise CellError(0, f"is {quoted(column.labels[0])}, and no row is {quoted(values[0])}")
         return np.asarray(is_set[column.codes])
     # A column that is only ever filled in to say yes is blank for no.
-    known = _TRUE + (_FALSE if any(label in _FALSE for label in labels) else ("",))
+    is_only_yes = any(labels) and not any(label in _FALSE for label in labels)
+    known = _TRUE + (("",) if is_only_yes else _FALSE)
     for code in (code for code, label in enumerate(labels) if label not in known):
         row, label = int(np.argmax(column.codes == code)), column.labels[code]
         example = quoted(f"{column.name}={column.labels[-1]}")
