@@ -48,6 +48,8 @@ class Constants(Request):
     disturbance: Limits | None = None
     """How far noise can move the system itself, in the log and in the future."""
     known_reward: KnownReward | None = None
+    max_distance_to_data: Size | None = None
+    """A step counts only while its state is closer than this to a logged state of its action."""
 
 
 class ActionConstants(Constants):
@@ -75,7 +77,7 @@ class Assumed(Constants):
     region: Region | None = None
     """A box in which the constants hold and episodes go on."""
     reward_range: RewardRange | None = None
-    """Holds everywhere. It covers the steps that are not proved to be inside the region."""
+    """Holds everywhere. It covers the steps that are not proved inside the region and near the data."""
     initial_radius: Size = 0.0
     """The true initial state is within this distance of the given one."""
     episodes_end: bool | None = None
@@ -125,17 +127,22 @@ def assumptions_of(request: Assumed, sample: Sample) -> core.Assumptions:
             field="known_reward",
             action=action,
         )
-    return core.Assumptions(
-        rules, sample.scope, _range(request, sample, rules), request.initial_radius
-    )
+    distances = {
+        action: layer.max_distance_to_data
+        for action in sample.actions
+        for layer in [request, *([request.by_action[own[action]]] if action in own else [])]
+        if layer.max_distance_to_data is not None
+    }
+    limits = _range(request, sample, rules, may_stop=bool(request.region or distances))
+    return core.Assumptions(rules, sample.scope, limits, request.initial_radius, distances)
 
 
 def _range(
-    request: Assumed, sample: Sample, rules: dict[core.Action, core.Rules]
+    request: Assumed, sample: Sample, rules: dict[core.Action, core.Rules], *, may_stop: bool
 ) -> tuple[float, float] | None:
     if request.reward_range:
         low, high = request.reward_range.low, request.reward_range.high
-    elif request.region and (fixed := _range_of_constant_reward(sample, rules)):
+    elif may_stop and (fixed := _range_of_constant_reward(sample, rules)):
         low, high = fixed
     else:
         return None
@@ -143,8 +150,8 @@ def _range(
         raise InvalidInputError("reward_range.low is above its high.", field="reward_range.low")
     whole = sample.whole
     may_end = whole.may_terminate or whole.has_unexplained_ends
-    if request.region and may_end and not whole.episodes_end and request.episodes_end is None:
-        # No episode is known to have ended in this log, but outside the region one may.
+    if may_stop and may_end and not whole.episodes_end and request.episodes_end is None:
+        # No episode is known to have ended in this log, but where the proof stops one may.
         return min(low, 0.0), max(high, 0.0)
     return low, high
 

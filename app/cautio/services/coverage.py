@@ -32,7 +32,8 @@ def sample_dispersion(
             }
         )
     most = max(entry["dispersion"]["high"] for entry in by_action)
-    is_first_order = not (context.sample.scope.region or len(problem.known))
+    may_stop = context.sample.scope.region or context.assumptions.max_distances
+    is_first_order = not (may_stop or len(problem.known))
     return {
         "dispersion": {"low": max(entry["dispersion"]["low"] for entry in by_action), "high": most},
         "worst_gap": worst_gap(problem, most) if is_first_order else None,

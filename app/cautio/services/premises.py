@@ -16,7 +16,9 @@ class Premises:
         self._assumptions, self._is_audited, rules = assumptions, False, assumptions.rules
         self.blank = pose(sample, assumptions)
         self.terms = terms_of(sample, assumptions)
-        self.is_confined = bool(assumptions.scope.region or assumptions.reward_range)
+        self.is_confined = bool(
+            assumptions.scope.region or assumptions.reward_range or assumptions.max_distances
+        )
         self.is_modelled = any(r.is_curved or r.coordinates or r.known for r in rules.values())
         self._stated: dict[tuple[Action, bool], ActionAssumptions] = {}
 

@@ -87,9 +87,12 @@ class Assumptions:
     scope: Scope = field(default_factory=Scope)
     reward_range: tuple[float, float] | None = None
     initial_radius: float = 0.0
+    # `max_distance_to_data`, for the actions that have one.
+    max_distances: dict[Action, float] = field(default_factory=dict)
 
     def __hash__(self) -> int:
-        return hash((*self.rules.values(), self.reward_range, self.initial_radius))
+        distances = self.max_distances.values()
+        return hash((*self.rules.values(), self.reward_range, self.initial_radius, *distances))
 
     def multiplied(self, factor: float, kinds: Collection[str]) -> "Assumptions":
         """With these fields of every rule multiplied by a positive factor."""

@@ -22,6 +22,7 @@ class Terms(NamedTuple):
     lowest: float  # of any reward; infinite without a range
     highest: float
     episodes_end: bool
+    max_distances: Floats  # by action, to its logged states; infinite if there is no limit
 
 
 class Outputs(NamedTuple):
@@ -53,8 +54,13 @@ def terms_of(sample: Sample, assumptions: Assumptions) -> Terms:
     limits = {rules: _limits(sample, rules) for rules in set(by_action)}
     low, high = assumptions.reward_range or (-math.inf, math.inf)
     episodes_end = assumptions.scope.region is not None and sample.whole.episodes_end
+    distances = [assumptions.max_distances.get(action, math.inf) for action in sample.actions]
     return Terms(
-        np.array([limits[rules] for rules in by_action]), float(low), float(high), episodes_end
+        np.array([limits[rules] for rules in by_action]),
+        float(low),
+        float(high),
+        episodes_end,
+        np.array(distances, np.float64),
     )
 
 

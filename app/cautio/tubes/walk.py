@@ -1,4 +1,4 @@
-"""Follow a sequence step by step: enclose the state, keep it in the region, and book rewards."""
+"""Follow a sequence step by step: enclose the state, keep it near the data, and book rewards."""
 
 import math
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from cautio.tubes.enclosure import (
 )
 from cautio.tubes.ledger import Ledger, balance, blank_ledger, book, carried_over, closed
 from cautio.tubes.model import Model, flattened, model_of, no_model
+from cautio.tubes.nearness import is_near
 from cautio.tubes.rewards import CHAIN, RANGE, Floor, best_floor, better, flat_floor, reward_model
 from cautio.tubes.site import POOLED, WORK, site_at
 from cautio.tubes.terms import CURVATURE, Terms, successor_outputs
@@ -32,7 +33,10 @@ NO_CHAIN = Chain(
 
 
 class Tube(NamedTuple):
-    """A prefix of a sequence. Once it is not `is_inside` the region, only the range is known."""
+    """A prefix of a sequence. Once it is not `is_inside`, only the range is known.
+
+    That is when it may have left the region, or has taken a step too far from the data.
+    """
 
     enclosure: Enclosure
     ledger: Ledger
@@ -50,17 +54,19 @@ class Move(NamedTuple):
     is_empty: bool
     work: float
     opposite: Floor  # for the other sign
+    is_too_far: bool  # from its action's logged states, though inside the region
 
 
 class Trace(NamedTuple):
     value: float
     status: int
-    moves: list[Move]  # one for each step that starts inside the region
+    moves: list[Move]  # one for each step that starts inside the region and near the data
     centres: Floats  # one more than the moves, unless the last step needed no successor
     sizes: Floats
     balances: Floats  # after each step
     opposite: Floats  # the same for the other sign
     work: float
+    far_action: int  # of the step after the moves, if that was too far from the data; else −1
 
     @property
     def counted(self) -> int:
@@ -89,11 +95,14 @@ def advance(
     """Take step t. The chain may have no steps; unless `is_modelled`, it is all that is used."""
     action, enclosure, d = problem.actions[t], tube.enclosure, len(problem.start)
     limits, is_last = terms.limits[action], t + 1 == len(problem.actions)
-    moves_on = tube.is_inside and (terms.episodes_end or not is_last)
+    is_inside, cells, distance = tube.is_inside, 0, terms.max_distances[action]
+    if is_inside and distance < math.inf:
+        is_inside, cells = is_near(problem.tree, problem.roots[action], enclosure, distance)
+    moves_on = is_inside and (terms.episodes_end or not is_last)
     has_ball = t + 1 < len(chain.picks)
     axes, reward, successor = np.empty((0, d)), no_model(), no_model()
-    radius, following, work = enclosure.sizes[d], enclosure, 1000.0
-    if tube.is_inside and (is_modelled or (moves_on and not has_ball)):
+    radius, following, work = enclosure.sizes[d], enclosure, 1000.0 + 200.0 * d * cells
+    if is_inside and (is_modelled or (moves_on and not has_ball)):
         if radius > 0.0 and min(limits[d, CURVATURE], limits[d + 1, CURVATURE]) < math.inf:
             axes = principal_axes(enclosure)
         extents = extents_along(enclosure, axes)
@@ -108,14 +117,14 @@ def advance(
     is_empty = reward.is_empty or successor.is_empty
     if moves_on:
         following, successor = _following(chain, enclosure, successor, t, has_ball)
-    stays = tube.is_inside and is_within(following, problem.region)
-    is_counted = stays or (tube.is_inside and not terms.episodes_end)
+    stays = is_inside and is_within(following, problem.region)
+    is_counted = stays or (is_inside and not terms.episodes_end)
 
     ledger, kept = carried_over(tube.ledger, len(enclosure.carriers)), flat_floor(RANGE, 0.0)
     opposite = kept
     for side in range(2):
         sign = 1.0 - 2.0 * side
-        floor = _range_floor(terms, sign, not tube.is_inside)
+        floor = _range_floor(terms, sign, not is_inside)
         if is_counted and sign == problem.sign and t < len(chain.picks):
             floor = better(floor, flat_floor(CHAIN, chain.rewards[t]))
         if is_counted and is_modelled:
@@ -127,7 +136,8 @@ def advance(
         ledger = carried_over(ledger, len(following.carriers))
     elif moves_on:
         ledger = closed(ledger, enclosure)
-    move = Move(axes, kept, reward, successor, is_counted, is_empty, work, opposite)
+    is_too_far = tube.is_inside and not is_inside
+    move = Move(axes, kept, reward, successor, is_counted, is_empty, work, opposite, is_too_far)
     return Tube(following, ledger, stays), move
 
 
@@ -156,7 +166,7 @@ def walk(problem: Problem, terms: Terms, chain: Chain, is_modelled: bool) -> Tra
     horizon, d, side = len(problem.actions), len(problem.start), 0 if problem.sign > 0 else 1
     centres, sizes = np.empty((horizon + 1, d)), np.empty((horizon + 1, d + 1))
     tube, balances, status, work = first_tube(problem), np.empty(horizon), SOLVED, 0.0
-    opposite = np.empty(horizon)
+    opposite, far = np.empty(horizon), -1
     moves = _no_moves(problem, terms, chain, tube)
     count = _note(tube, centres, sizes, 0)
     for t in range(horizon):
@@ -167,12 +177,14 @@ def walk(problem: Problem, terms: Terms, chain: Chain, is_modelled: bool) -> Tra
         if is_modelled and status == SOLVED and expired(problem.deadline):
             status, is_modelled = TIME_LIMIT, False
         status = CONTRADICTION if move.is_empty else status
-        if was_inside:
+        if move.is_too_far:
+            far = problem.actions[t]
+        elif was_inside:
             moves.append(move)
             if t + 1 < horizon or terms.episodes_end:
                 count = _note(tube, centres, sizes, count)
     return Trace(
-        balances[-1], status, moves, centres[:count], sizes[:count], balances, opposite, work
+        balances[-1], status, moves, centres[:count], sizes[:count], balances, opposite, work, far
     )
 
 
@@ -197,6 +209,7 @@ def mirrored(trace: Trace) -> Trace:
 
 
 def one_step(problem: Problem, terms: Terms, action: int, state: Floats) -> Trace:
-    """Its second enclosure holds the successor of a state inside the region."""
+    """Its second enclosure holds the successor of a state inside the region, however far out."""
+    anywhere = np.full_like(terms.max_distances, math.inf)
     stepped = problem._replace(start=state, actions=np.array([action]), radius=0.0)
-    return walk(stepped, terms._replace(episodes_end=True), NO_CHAIN, True)
+    return walk(stepped, terms._replace(episodes_end=True, max_distances=anywhere), NO_CHAIN, True)
