@@ -17,13 +17,14 @@ COLUMNS = [
     "Answered",
     "From inside the data",
     "The same, five steps",
+    "As logged, five steps",
     "Median width ÷ spread",
     "90th percentile",
 ]
 ROWS = (200, 800, 3000)
 _STARTS_FOR_EACH_PLACE = 10
-# Seeds 0 and 1 were used in tuning.
-_SEED = 2
+# Seeds 0 to 2 were used in tuning.
+_SEED = 3
 
 
 def run():
@@ -53,9 +54,10 @@ def _report(title, results):
         _answered(outcomes),
         _answered(inside),
         _answered([outcome for outcome in inside if outcome.horizon == 5]),
+        _answered([outcome for outcome in inside if outcome.is_as_logged and outcome.horizon > 1]),
         *((f"{median(widths):.2g}", f"{np.quantile(widths, 0.9):.2g}") if widths else ("", "")),
     )
 
 
 def _answered(outcomes):
-    return f"{np.mean([outcome.is_answered for outcome in outcomes]):.0%}"
+    return f"{np.mean([outcome.is_answered for outcome in outcomes]):.0%}" if outcomes else ""

@@ -109,6 +109,7 @@ class Outcome(NamedTuple):
     is_answered: bool
     is_false: bool = False
     width: float | None = None  # over the spread of the true returns, at five steps
+    is_as_logged: bool = False  # the actions that the log took from this very state
 
 
 def starts(plant, log, rng, count):
@@ -118,10 +119,13 @@ def starts(plant, log, rng, count):
     """
     states = np.array([row[1] for row in log])
     low, high = states.min(axis=0), states.max(axis=0)
+    # Rows of the next episode would be actions that the policy never took from this state.
+    length = min(5, plant.length)
+    runs = [row for row in range(len(log) - length) if log[row][0] == log[row + length - 1][0]]
     for k in range(count):
-        row = int(rng.integers(len(log) - 5))
+        row = int(rng.choice(runs))
         if k % 2:
-            yield "inside", states[row], [entry[2] for entry in log[row : row + 5]]
+            yield "inside", states[row], [entry[2] for entry in log[row : row + length]]
         else:
             yield (
                 "inside",
@@ -149,6 +153,7 @@ def user_path(plant, rng, rows, logging, count):
             ("bounds", {"actions": actions}),
         ):
             outcome = Outcome(place, fields.get("horizon") or len(fields["actions"]), False)
+            outcome = outcome._replace(is_as_logged=bool(logged) and path == "bounds")
             if found["proposal"]:
                 question = found["proposal"]["assumptions"] | fields
                 question |= {"dataset": dataset, "initial_state": start.tolist(), "upper": True}
@@ -222,6 +227,16 @@ CART_POLE = Plant(
     length=100,
     ends=lambda y: abs(y[0]) > 2.4 or abs(y[2]) > 0.2094,
 )
+PENDULUM = Plant(
+    "Balancing pendulum, four decimals",
+    lambda x, u: (x[0] + 0.05 * x[1], x[1] + 0.75 * np.sin(x[0]) + 0.3 * (u - 1)),
+    lambda x, u: -(x[0] ** 2) - 0.1 * x[1] ** 2,
+    between([-0.2, -0.5], [0.2, 0.5]),
+    lambda x: 1 - np.clip(np.round(8 * x[0] + 2 * x[1]), -1, 1),
+    actions=3,
+    length=15,
+    decimals=4,
+)
 TWO_WELLS = Plant(
     "Two wells with a trap between",
     lambda x, u: x + 0.3 * (np.sign(x) - x) + 0.2 * u - 0.1 if abs(x[0]) > 0.6 else 0 * x,
@@ -253,16 +268,7 @@ TUNING = [
     SWING,
     replace(SWING, name="Swing with triangular noise", noise=(0, 0.03), draw=triangular),
     replace(SWING, name="Swing with faint noise", noise=(2e-4, 2e-4)),
-    Plant(
-        "Balancing pendulum, four decimals",
-        lambda x, u: (x[0] + 0.05 * x[1], x[1] + 0.75 * np.sin(x[0]) + 0.3 * (u - 1)),
-        lambda x, u: -(x[0] ** 2) - 0.1 * x[1] ** 2,
-        between([-0.2, -0.5], [0.2, 0.5]),
-        lambda x: 1 - np.clip(np.round(8 * x[0] + 2 * x[1]), -1, 1),
-        actions=3,
-        length=15,
-        decimals=4,
-    ),
+    PENDULUM,
     Plant(
         "Pendulum as cosine and sine",
         lambda x, u: gym.PENDULUM.equations(x[None], u)[0],
@@ -363,8 +369,7 @@ def _bounce(x, u):
     return (x[0] + 0.1 * speed, speed) if x[0] + 0.1 * speed > 0 else (0.0, -0.7 * speed)
 
 
-# Written after the proposal was tuned, and never used to tune it.
-FRESH = [
+TUNING += [
     Plant(
         "Van der Pol oscillator",
         lambda x, u: (x[0] + 0.1 * x[1], x[1] + 0.1 * ((1 - x[0] ** 2) * x[1] - x[0] + u - 1)),
@@ -433,5 +438,50 @@ FRESH = [
         noise=(0, 0.02),
         ends=lambda y: y[0] < 0 or y[0] > 3.5,
         last_reward=-20,
+    ),
+]
+
+
+def _in_ring(rng):
+    angle = rng.uniform(-np.pi, np.pi)
+    return rng.uniform(0.6, 1) * np.array([np.cos(angle), np.sin(angle)])
+
+
+def _orbit(x, u):
+    angle, radius = np.arctan2(x[1], x[0]) + 0.3 + 0.2 * u, 0.08 + 0.9 * np.hypot(*x)
+    return radius * np.cos(angle), radius * np.sin(angle)
+
+
+# Never used to tune the proposal. Each has a cliff in a part of the box that an action never sees.
+FRESH = [
+    replace(
+        CART_POLE,
+        name="CartPole with a cliff in its empty corners",
+        reward=lambda x, u: -(x[2] ** 2) - 40 * (x[1] * x[3] > 0.3),
+    ),
+    Plant(
+        "Orbit around a hole",
+        _orbit,
+        lambda x, u: x[0] - 25 * (np.hypot(*x) < 0.35),
+        _in_ring,
+        lambda x: x[1] > 0,
+        length=10,
+    ),
+    Plant(
+        "Pump that fails where the controller never runs it",
+        lambda x, u: (0.85 * x[0] + 0.3 * u * (x[0] < 1.25), 0.7 * x[1] + 0.3 * np.tanh(x[0])),
+        lambda x, u: x[1] - 0.1 * u - 20 * u * (x[0] >= 1.25),
+        between([0, 0], [2, 1]),
+        lambda x: x[0] < 1,
+        length=8,
+    ),
+    Plant(
+        "Noisy brake that locks where the controller never uses it",
+        lambda x, u: 0.95 * x + 0.15 - 0.3 * u - 0.5 * u * (x[0] < 0.8),
+        lambda x, u: -((x[0] - 1) ** 2),
+        between(0.2, 2),
+        lambda x: x[0] > 1,
+        length=10,
+        noise=(0.01,),
     ),
 ]

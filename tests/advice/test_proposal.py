@@ -52,7 +52,7 @@ def test_a_smooth_system_gets_constants_above_the_true_ones_and_next_to_no_noise
     across, along = assumptions["scale"]
     assert assumptions["curvature"]["coordinates"][0] == 0
     assert 1 <= assumptions["curvature"]["coordinates"][1] / (0.2 * across**2 / along) <= 2.2
-    assert assumptions["disturbance"]["dynamics"] * along < 1e-4
+    assert assumptions["disturbance"]["dynamics"] * along < 3e-4
     assert (tested["held_out"], tested["held_out_count"], tested["misses"]) == ("episodes", 10, 0)
     assert len(proposal["scales"]) > 3
     assert assumptions["scale"] == proposal["scales"][0]["scale"]
@@ -114,23 +114,50 @@ def test_no_answer_on_the_path_of_a_user_is_false(plant):
     for logging, rows in (("random", 1500), ("exploring", 400), ("on-policy", 200)):
         outcomes += plants.user_path(plant, rng, rows, logging, 6)[1]
     assert not any(outcome.is_false for outcome in outcomes)
-    assert any(outcome.is_answered for outcome in outcomes) or "band" in plant.name
+    assert any(outcome.is_answered for outcome in outcomes)
 
 
-def test_a_thermostats_own_log_gets_no_proposal_for_want_of_rows_on_either_side():
+def is_answered(request, start, actions):
+    with suppress(LeavesRegionError):
+        return bool(ask("bounds", request, initial_state=list(start), actions=actions))
+    return False
+
+
+def test_a_thermostats_own_log_answers_for_the_thermostats_own_actions():
     """From 22, five times action 0 returns −1.165, in states that action 0 has never seen."""
-    found = ask("diagnostics", {"dataset": awkward("thermostat.csv")})
-    assert found["proposal"] is None
-    assert (
-        "action 1 has no rows above 21.9999 and action 0 has none below 22.0005"
-        in found["no_proposal"]
-    )
+    dataset = awkward("thermostat.csv")
+    request = ask("diagnostics", {"dataset": dataset})["proposal"]["assumptions"]
+    request |= {"dataset": dataset, "upper": True}
+    assert not is_answered(request, [22], [0] * 5)
+    rows = np.loadtxt(ROOT / "tests/data/awkward/thermostat.csv", delimiter=",", skiprows=1)[3:8]
+    actions = rows[:, 2].astype(int).tolist()
+    answer = ask("bounds", request, initial_state=[rows[0, 1]], actions=actions)
+    assert answer["lower_bound"] <= rows[:, 3].sum() <= answer["upper_bound"]
 
 
-def test_an_action_with_too_few_rows_is_named():
+@pytest.mark.parametrize("plant", [plants.THERMOSTAT, plants.PENDULUM], ids=lambda p: p.name)
+def test_a_controllers_own_sequences_are_mostly_answered(plant):
+    outcomes = plants.user_path(plant, np.random.default_rng(1), 800, "on-policy", 20)[1]
+    assert not any(outcome.is_false for outcome in outcomes)
+    assert np.mean([o.is_answered for o in outcomes if o.is_as_logged and o.horizon == 5]) > 0.7
+
+
+def test_an_action_with_too_few_rows_is_named_and_never_counted():
     log = episodes(swing, np.random.default_rng(5))
-    log["actions"][::400] = 7
-    assert "needs 24 distinct rows that are not terminal, but action 7 has 4" in reason_for(log)
+    log["actions"][7::400] = 7
+    log["rewards"][7::400] = [30, -30, 5, 0]
+    proposal, request = proposal_for(log)
+    assert "no step of theirs is counted: 7." in proposal["notes"][0]
+    assert not is_answered(request, log["observations"][7], [7])
+    best = ask("best-sequence", request, initial_state=[0.1, 0.2], horizon=2)
+    assert 7 not in best["actions"]
+    assert best["regret"] is None
+    assert best["upper_bound"] - best["lower_bound"] < 0.01
+
+
+def test_a_log_with_too_few_rows_for_any_action_says_how_many_it_needs():
+    log = episodes(swing, np.random.default_rng(5), count=3, length=10)
+    assert "needs 24 distinct rows that are not terminal, but action 0 has" in reason_for(log)
 
 
 def test_an_action_that_always_ends_the_episode_is_named():
@@ -147,39 +174,47 @@ def scattered(x, rng):
 
 
 @pytest.mark.parametrize(
-    "is_seen",
+    "depth",
     [
-        lambda x: x[:, 0] + x[:, 1] < 0.8,
-        lambda x: np.abs(x[:, 0] - x[:, 1]) < 0.8,
-        lambda x: np.abs(x[:, 0] - 0.3) > 0.1,
-        lambda x: np.hypot(x[:, 0] - 0.4, x[:, 1] - 0.4) > 0.3,
-        lambda x: x[:, :2].min(axis=1) < 0.1,
+        lambda x: (x[:, 0] + x[:, 1] - 0.8) / 2**0.5,
+        lambda x: (np.abs(x[:, 0] - x[:, 1]) - 0.8) / 2**0.5,
+        lambda x: 0.4 - np.abs(x[:, 0] - 0.3),
+        lambda x: 0.5 - np.hypot(x[:, 0] - 0.4, x[:, 1] - 0.4),
+        lambda x: x[:, :2].min(axis=1) - 0.1,
     ],
     ids=["corner", "band", "clusters", "hole", "notch"],
 )
-@pytest.mark.parametrize("d", [2, 3])
-def test_the_region_keeps_to_where_one_action_was_seen(is_seen, d):
+@pytest.mark.parametrize(("d", "spacing"), [(2, 0.08), (3, 0.24)])
+def test_an_action_is_answered_only_about_where_it_was_seen(depth, d, spacing):
+    """`depth` is how far a state lies in the part where only action 0 was logged."""
     rng = np.random.default_rng(6)
     log = scattered(rng.uniform(-1, 1, (4000, d)), rng)
-    kept = is_seen(log["obs"]) | (log["actions"] == 0)
-    region = proposal_for({name: column[kept] for name, column in log.items()})[1]["region"]
-    assert is_seen(rng.uniform(region["low"], region["high"], (20_000, d))).all()
-    assert np.prod(np.subtract(region["high"], region["low"]) / 2) > 0.1
+    kept = (depth(log["obs"]) < 0) | (log["actions"] == 0)
+    request = proposal_for({name: column[kept] for name, column in log.items()})[1]
+    x = rng.uniform(-0.95, 0.95, (3000, d))
+    unseen, seen = x[depth(x) > spacing][:40], x[depth(x) < 0][:40]
+    assert not any(is_answered(request, start, [1]) for start in unseen)
+    assert np.mean([is_answered(request, start, [0]) for start in unseen]) > 0.8
+    assert np.mean([is_answered(request, start, [1]) for start in seen]) > 0.8
 
 
-def test_a_grid_with_a_cell_that_was_never_visited_gets_no_proposal():
+@pytest.mark.parametrize("size", [6, 12])
+def test_a_cell_of_a_grid_that_was_never_visited_is_not_answered(size):
     rng = np.random.default_rng(6)
-    x = rng.integers(6, size=(3000, 2)).astype(float)
-    log = scattered(x, rng) | {"next_obs": 5 - x}
-    assert proposal_for(log)[1]["region"]["low"] == pytest.approx([-0.1, -0.1], abs=0.01)
+    x = rng.integers(size, size=(4000, 2)).astype(float)
+    log = scattered(x, rng) | {"next_obs": size - 1 - x}
     kept = (x != 2).any(axis=1)
-    assert "one box" in reason_for({name: column[kept] for name, column in log.items()})
+    request = proposal_for({name: column[kept] for name, column in log.items()})[1]
+    assert is_answered(request, [2, 3], [0, 1, 0])
+    assert not is_answered(request, [2, 2], [0])
 
 
-def test_states_on_a_line_say_nothing_about_the_plane():
+def test_a_thin_band_says_nothing_about_the_plane_beside_it():
     rng = np.random.default_rng(6)
-    log = scattered(rng.uniform(-1, 1, (600, 1)) * [1.0, 2.0], rng)
-    assert "one box that the rows of every action fill" in reason_for(log)
+    x = rng.uniform(-1, 1, (600, 1)) + rng.uniform(-0.001, 0.001, (600, 2))
+    request = proposal_for(scattered(x, rng))[1]
+    assert any(is_answered(request, start, [0]) for start in x[:10])
+    assert not any(is_answered(request, start, [0]) for start in x[:40] + np.array([0, 0.01]))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -34,7 +34,8 @@ class BackTest(TypedDict):
     """A miss is a logged return outside its interval, or a logged state outside its enclosure.
 
     `held_out` is `blocks` when there are too few episodes, and `rows` when no row follows from
-    another. Both understate misses. `steps_in_region` is the share of steps that were counted,
+    another. Both understate misses. `trials` are those in which some step was counted.
+    `steps_in_region` is the share of steps that were, being inside the region and near the data,
     and `median_width` is over the trials in which all were. So is
     `median_enclosure`, the mean half-width of the last enclosure in standard deviations.
     """
@@ -81,6 +82,7 @@ def back_test(
     codes = np.array([training.codes.get(action, -1) for action in whole.actions])
     places = np.cumsum([0, *map(len, held.runs)])
     widths, counted, misses = list[float](), list[float](), 0
+    refuted = 0
     enclosures, usual = list[float](), deviations(training.tree.table[:, :d])
     is_start = is_inside(whole.tree.table[np.concatenate(held.runs), :d], held.region)
     for place in rng.permutation(np.flatnonzero(is_start))[: 4 * trials].tolist():
@@ -98,7 +100,7 @@ def back_test(
             upper = guarantee(problem._replace(sign=-1.0), terms, CURVATURE, opposite=lower)
         except ContradictionError:
             counted.append(0.0)
-            misses += 1
+            refuted += 1
             continue
         if lower.trace is None or upper.trace is None:
             continue
@@ -123,8 +125,8 @@ def back_test(
         "held_out": held.unit,
         "held_out_count": len(held.runs),
         "horizon": horizon,
-        "trials": len(counted),
-        "misses": misses,
+        "trials": sum(share > 0 for share in counted) + refuted,
+        "misses": misses + refuted,
         "median_width": width if width < math.inf else None,
         "median_enclosure": median(enclosures) if enclosures else None,
         "steps_in_region": float(np.mean(counted)) if counted else None,

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from cautio.advice.probes import deviations, most_rows, posed, require_time
 from cautio.advice.smooth import fits
+from cautio.advice.spacing import max_distances
 from cautio.compiled import Deadline, Floats
 from cautio.errors import ContradictionError, InvalidInputError
 from cautio.transitions.assumptions import Action, Assumptions, Rule, Rules
@@ -100,7 +101,25 @@ def proposed_constants(sample: Sample, shapes: Shapes, deadline: Deadline) -> As
         )
 
     chosen = {u: rules if is_much_smoother(rules) else shared for u, rules in own.items()}
-    return Assumptions(chosen, sample.scope)
+    found = max_distances(sample, shared.dynamics.disturbance)
+    distances = {action: float(f"{distance:.3g}") for action, distance in found.items()}
+    return Assumptions(chosen, sample.scope, max_distances=distances)
+
+
+def with_rare_actions(assumptions: Assumptions, sample: Sample) -> Assumptions:
+    """An action with too few rows is never counted, and gets noise that any of its rows fit."""
+    rules, distances, d = {}, {}, sample.dimension
+    shared = roughest(list(assumptions.rules.values()))
+    for action, code in sample.codes.items():
+        spans = np.ptp(sample.tree.table[rows_of(sample, code), d:], axis=0)
+        noises = [math.hypot(*spans[:d]), spans[d], *spans[: len(shared.coordinates)]]
+        dynamics, reward, *coordinates = (
+            rule._replace(disturbance=max(rule.disturbance, rounded_up(noise)))
+            for rule, noise in zip(shared.named().values(), noises, strict=True)
+        )
+        rules[action] = assumptions.rules.get(action, Rules(dynamics, reward, tuple(coordinates)))
+        distances[action] = assumptions.max_distances.get(action, 0.0)
+    return Assumptions(rules, sample.scope, max_distances=distances)
 
 
 def roughest(rules: list[Rules]) -> Rules:

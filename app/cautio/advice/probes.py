@@ -41,6 +41,12 @@ def require_time(deadline: Deadline) -> None:
         raise out_of_time()
 
 
+def with_actions(sample: Sample, codes: Ints) -> Sample:
+    if len(codes) == len(sample.actions):
+        return sample
+    return sample.part(np.flatnonzero(np.isin(sample.codes_of(np.arange(len(sample.rows))), codes)))
+
+
 def chained(whole: Sample) -> tuple[Ints, Ints]:
     """The table's rows in time order, and the places in it where one does not follow the last."""
     d, order = whole.dimension, whole.in_time_order()

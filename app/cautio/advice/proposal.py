@@ -8,12 +8,12 @@ from typing_extensions import TypedDict
 
 from cautio.advice.alignment import misalignment
 from cautio.advice.back_test import BackTest, Split, back_test, split
-from cautio.advice.constants import proposed_constants, rounded_up, shapes_of
-from cautio.advice.probes import deviations, most_rows, posed
+from cautio.advice.constants import proposed_constants, rounded_up, shapes_of, with_rare_actions
+from cautio.advice.probes import deviations, most_rows, posed, with_actions
 from cautio.advice.region import ProposedRegion, region_of, rows_needed
 from cautio.compiled import Deadline, share_of
 from cautio.errors import ContradictionError, InvalidInputError, TimeLimitError
-from cautio.transitions.assumptions import Action, Assumptions, Region, Scope, Vector
+from cautio.transitions.assumptions import Action, Assumptions, Scope, Vector
 from cautio.transitions.sample import Sample, is_inside
 from cautio.tubes.audit import audit
 
@@ -53,10 +53,16 @@ def propose(whole: Sample, horizon: int, deadline: Deadline) -> Proposal:
     found = region_of(whole, deadline)
     if found.region is None:
         raise InvalidInputError(found.reason)
-    scales, tested = _tuned(whole, found.region, horizon, deadline)
-    shapes = shapes_of(whole.within(Scope(None, found.region)), deadline)
-    sample = whole.within(Scope(tuple(scales[0]["scale"]), found.region))
+    held = split(whole, found.region, most_rows(whole.dimension) // 2)
+    training = _training(whole, held)
+    scales, tested = _tuned(whole, held, training, horizon, deadline)
+    common = with_actions(whole, np.array([whole.codes[u] for u in training.actions]))
+    shapes = shapes_of(common.within(Scope(None, found.region)), deadline)
+    scope = Scope(tuple(scales[0]["scale"]), found.region)
+    sample = common.within(scope)
     assumptions = proposed_constants(sample, shapes, deadline)
+    sample = sample if common is whole else whole.within(scope)
+    assumptions = with_rare_actions(assumptions, sample)
     if found.ends_on_both_sides and (limits := _survival_range(whole)):
         ranged = replace(assumptions, reward_range=limits)
         assumptions = assumptions if _contradiction(sample, ranged, deadline) else ranged
@@ -102,18 +108,16 @@ def _survival_range(whole: Sample) -> tuple[float, float] | None:
 
 
 def _tuned(
-    whole: Sample, region: Region, horizon: int, deadline: Deadline
+    whole: Sample, held: Split, training: Sample, horizon: int, deadline: Deadline
 ) -> tuple[list[ScaleCandidate], BackTest]:
     """The scales, best first, and the back-test of the best."""
-    held = split(whole, region, most_rows(whole.dimension) // 2)
-    training = _training(whole, held)
     shapes, scales, tried = shapes_of(training, deadline), list[ScaleCandidate](), {}
     # The final constants and their audit need time too.
     tuning = share_of(deadline, 0.5)
     for name, scale in _scales(training).items():
         limit = tuning if scales else deadline
         try:
-            sample = training.within(Scope(scale, region))
+            sample = training.within(Scope(scale, held.region))
             assumptions = proposed_constants(sample, shapes, limit)
             found = back_test(whole, held, sample, assumptions, horizon, _TUNING_TRIALS, limit)
         except TimeLimitError:
@@ -139,19 +143,19 @@ def _tuned(
 
 
 def _training(whole: Sample, held: Split) -> Sample:
-    """The rows in the region that go on and are not held out."""
+    """The rows in the region that go on and are not held out, of the actions that have enough."""
     d, rows = whole.dimension, np.setdiff1d(held.training, whole.terminal)
-    inside = np.setdiff1d(
-        np.flatnonzero(is_inside(whole.tree.table[:, :d], held.region)), whole.terminal
-    )
-    counts = np.bincount(whole.codes_of(rows), minlength=len(whole.actions))
-    for code in np.unique(whole.codes_of(inside)).tolist():
-        if 2 * counts[code] < rows_needed(d):
-            raise InvalidInputError(
-                f"Action {whole.actions[code]!r} has only {counts[code]} rows in the region "
-                "besides those that are held out for the back-test. Log it in more episodes."
-            )
-    return whole.part(rows)
+    codes, table = whole.codes_of(rows), whole.tree.table
+    is_used = is_inside(table[:, :d], held.region)
+    is_used[whole.terminal] = False
+    totals = np.bincount(whole.codes_of(np.flatnonzero(is_used)), minlength=len(whole.actions))
+    counts = np.minimum(totals, 2 * np.bincount(codes, minlength=len(totals)))
+    if counts.max() < rows_needed(d):
+        raise InvalidInputError(
+            f"No action has {rows_needed(d) // 2} rows in the region besides those that are held "
+            "out for the back-test. Log more episodes."
+        )
+    return whole.part(rows[counts[codes] >= rows_needed(d)])
 
 
 def _demerit(candidate: ScaleCandidate, most_steps: float) -> tuple[float, ...]:
@@ -171,8 +175,8 @@ def _require_passed(tested: BackTest) -> None:
         )
     if tested["trials"] < _LEAST_TRIALS:
         raise InvalidInputError(
-            f"Only {tested['trials']} held-out rows start in the region, which is too few to test "
-            "a proposal. Log more episodes."
+            f"Only {tested['trials']} held-out rows start in the region and near the other rows, "
+            "which is too few to test a proposal. Log more episodes."
         )
 
 

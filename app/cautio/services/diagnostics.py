@@ -23,7 +23,8 @@ _NOTE = (
 _CAUTION = (
     "Data can refute constants but never confirm them. These are what the log shows, times the "
     "margins, and the true system can be rougher between the rows. A bound is a guarantee only if "
-    "you can vouch for them and for the region."
+    "you can vouch for them, for the region, and that no cliff is within max_distance_to_data "
+    "of the rows."
 )
 _DECLARE_ENDS = (
     "Episodes end at uneven lengths and the log does not say why, so a question of several steps "
@@ -36,21 +37,23 @@ _CUT_OFFS_ONLY = (
 _EXAMPLES = 20
 
 
-class ProposedConstants(TypedDict):
-    lipschitz: Constants
+class ProposedForAction(TypedDict):
+    action: Action
+    max_distance_to_data: NotRequired[float]
+    lipschitz: NotRequired[Constants]
     curvature: NotRequired[Constants]
     disturbance: NotRequired[Constants]
 
 
-class ProposedForAction(ProposedConstants):
-    action: Action
-
-
-class ProposedAssumptions(ProposedConstants):
+class ProposedAssumptions(TypedDict):
     """Fields to paste into any question."""
 
     scale: list[float]
     region: OpenBox
+    max_distance_to_data: float
+    lipschitz: Constants
+    curvature: NotRequired[Constants]
+    disturbance: NotRequired[Constants]
     reward_range: NotRequired[Bracket]
     episodes_end: NotRequired[bool]
     by_action: NotRequired[list[ProposedForAction]]
@@ -123,9 +126,12 @@ def _proposal(
     return answer
 
 
+def _named(actions: list[Action]) -> str:
+    return ", ".join(map(repr, actions[:_EXAMPLES])) + " and more" * (len(actions) > _EXAMPLES)
+
+
 def _unbounded(actions: list[Action]) -> list[str]:
-    named = ", ".join(map(repr, actions[:_EXAMPLES])) + " and more" * (len(actions) > _EXAMPLES)
-    note = f"No bound is possible for an action without a usable successor: {named}."
+    note = f"No bound is possible for an action without a usable successor: {_named(actions)}."
     return [note] if actions else []
 
 
@@ -137,15 +143,15 @@ def _described(proposal: Proposal) -> ProposalAnswer:
             "The reward has a kink or a jump in the region. Its disturbance covers that, which "
             "widens the bounds."
         )
-    if region.has_unreached_corners:
+    if rare := [u for u, distance in proposal.assumptions.max_distances.items() if distance == 0]:
         notes.append(
-            "The coordinates move together, so the region has corners that random actions never "
-            "reached. Ask from states like the logged ones."
+            "These actions have too few rows in the region, so their max_distance_to_data is 0 and "
+            f"no step of theirs is counted: {_named(rare)}."
         )
     if (tested["steps_in_region"] or 0.0) < 0.5:
         notes.append(
-            "Most steps of the back-test were not proved inside the region, so expect answers only "
-            "for short sequences."
+            "Most steps of the back-test were not proved inside the region and near the data, so "
+            "expect answers only for short sequences, or for those like the logged ones."
         )
     if tested["held_out"] != "episodes":
         notes.append(
@@ -165,16 +171,21 @@ def _described(proposal: Proposal) -> ProposalAnswer:
 
 
 def _block(assumptions: Assumptions) -> ProposedAssumptions:
-    shared, (scale, region) = roughest(list(assumptions.rules.values())), assumptions.scope
+    distances, (scale, region) = assumptions.max_distances, assumptions.scope
     assert scale
     assert region
-    block: dict[str, Any] = {"scale": list(scale), "region": open_box(region), **_constants(shared)}
+    shared = roughest([rules for u, rules in assumptions.rules.items() if distances[u]])
+    least = min(filter(None, distances.values()))
+    block: dict[str, Any] = {"scale": list(scale), "region": open_box(region)}
+    block |= {"max_distance_to_data": least, **_constants(shared)}
     if assumptions.reward_range:
         block["reward_range"] = dict(zip(("low", "high"), assumptions.reward_range, strict=True))
     own = [
-        {"action": u, **_constants(rules)}
+        {"action": u}
+        | ({"max_distance_to_data": distances[u]} if distances[u] != least else {})
+        | (_constants(rules) if rules != shared else {})
         for u, rules in assumptions.rules.items()
-        if rules != shared
+        if rules != shared or distances[u] != least
     ]
     return cast(ProposedAssumptions, block | ({"by_action": own} if own else {}))
 
