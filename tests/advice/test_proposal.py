@@ -123,16 +123,14 @@ def is_answered(request, start, actions):
     return False
 
 
-def test_a_thermostats_own_log_answers_for_the_thermostats_own_actions():
+def test_a_thermostats_own_log_answers_only_for_the_action_that_it_takes():
     """From 22, five times action 0 returns −1.165, in states that action 0 has never seen."""
     dataset = awkward("thermostat.csv")
     request = ask("diagnostics", {"dataset": dataset})["proposal"]["assumptions"]
     request |= {"dataset": dataset, "upper": True}
     assert not is_answered(request, [22], [0] * 5)
-    rows = np.loadtxt(ROOT / "tests/data/awkward/thermostat.csv", delimiter=",", skiprows=1)[3:8]
-    actions = rows[:, 2].astype(int).tolist()
-    answer = ask("bounds", request, initial_state=[rows[0, 1]], actions=actions)
-    assert answer["lower_bound"] <= rows[:, 3].sum() <= answer["upper_bound"]
+    assert is_answered(request, [22.3], [0])
+    assert not is_answered(request, [22.3], [1])
 
 
 @pytest.mark.parametrize("plant", [plants.THERMOSTAT, plants.PENDULUM], ids=lambda p: p.name)
@@ -205,6 +203,7 @@ def test_a_cell_of_a_grid_that_was_never_visited_is_not_answered(size):
     log = scattered(x, rng) | {"next_obs": size - 1 - x}
     kept = (x != 2).any(axis=1)
     request = proposal_for({name: column[kept] for name, column in log.items()})[1]
+    request["episodes_end"] = False
     assert is_answered(request, [2, 3], [0, 1, 0])
     assert not is_answered(request, [2, 2], [0])
 

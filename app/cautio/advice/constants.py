@@ -101,8 +101,7 @@ def proposed_constants(sample: Sample, shapes: Shapes, deadline: Deadline) -> As
         )
 
     chosen = {u: rules if is_much_smoother(rules) else shared for u, rules in own.items()}
-    found = max_distances(sample, shared.dynamics.disturbance)
-    distances = {action: float(f"{distance:.3g}") for action, distance in found.items()}
+    distances = max_distances(sample, shared.dynamics.disturbance)
     return Assumptions(chosen, sample.scope, max_distances=distances)
 
 

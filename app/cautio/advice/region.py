@@ -88,7 +88,9 @@ def region_of(whole: Sample, deadline: Deadline) -> ProposedRegion:
     sample = sample.within(Scope(deviations(sample.tree.table[:, :d])))
     table, everything = sample.as_logged(list(range(len(sample.rows)))), np.arange(len(sample.rows))
     rows = _Rows(table[:, :d], table[:, d:-1], sample.codes_of(everything), whole.column_errors[:d])
-    rough = np.vstack([_rough(residuals(sample, c, deadline), sample) for c in sample.codes.values()])
+    rough = np.vstack(
+        [_rough(residuals(sample, c, deadline), sample) for c in sample.codes.values()]
+    )
     walls, is_rough = np.asarray(rough[:, :d].any(axis=1)), np.asarray(rough.any(axis=1))
     ends, ended = _ends(whole, sample, deadline)
     if reason := _chance(sample, is_rough, ends, ended):

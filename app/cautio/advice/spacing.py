@@ -50,7 +50,7 @@ def max_distances(sample: Sample, noise: float) -> dict[Action, float]:
         states = table[rows[:: math.ceil(len(rows) / _MOST_ROWS)], :d] / units
         gap = stretch * _gap(states, geometry, noise / stretch) if geometry.free else _LARGEST
         # Rounded states leave gaps of one digit, however many they are.
-        found[action] = float(max(min(gap, 0.5 * to_level), 1.5 * sample.state.error))
+        found[action] = float(f"{max(min(gap, 0.5 * to_level), 1.5 * sample.state.error):.3g}")
     return found
 
 

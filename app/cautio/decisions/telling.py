@@ -1,5 +1,6 @@
 """Whether what is proved tells sequences apart, or a declared range alone makes them tie."""
 
+import math
 from functools import cache
 
 from cautio.bounds.problem import SOLVED
@@ -37,6 +38,9 @@ def can_tell(
         if not set(chosen.on_range) >= set(range(1, horizon)):
             return 0.0
         low = bound([first], 1.0)
+        if low.trace and low.trace.far_action >= 0:
+            # An action that was not logged here is unknown, not worse.
+            return math.inf
         return 0.0 if low.on_range else -bound([first], -1.0).value - low.value
 
     def is_less_safe(first: int, value: float) -> bool:

@@ -25,7 +25,7 @@ class Step(TypedDict):
 
     `reward_rows` limit this step's reward and `dynamics_rows` confine the next state. Rows count
     from 0 in the data as sent. A step that is `on_range` contributes `reward_range`. So does one
-    that is not `in_region`, and the steps after that have no `enclosure`.
+    that is not `in_region`, or not near the data, and the steps after that have no `enclosure`.
     """
 
     action: Action

@@ -77,7 +77,7 @@ class Assumed(Constants):
     region: Region | None = None
     """A box in which the constants hold and episodes go on."""
     reward_range: RewardRange | None = None
-    """Holds everywhere. It covers the steps that are not proved inside the region and near the data."""
+    """Holds everywhere. It covers steps not proved to be in the region and near the data."""
     initial_radius: Size = 0.0
     """The true initial state is within this distance of the given one."""
     episodes_end: bool | None = None

@@ -29,7 +29,7 @@ from cautio.transitions.assumptions import Assumptions, Scope
 from cautio.transitions.sample import LARGEST_NUMBER, Sample
 from cautio.tubes.audit import audit
 from cautio.tubes.guarantee import guarantee
-from cautio.tubes.terms import terms_of
+from cautio.tubes.terms import Terms, terms_of
 
 # The data within a scope, given whether episodes are declared to end.
 Data = Callable[[Scope | None, bool | None], Sample]
@@ -124,6 +124,18 @@ def _objection(
     return _crossing(sample, assumptions, problem, certificate)
 
 
+def _limit_of_listed(opposite: Problem, terms: Terms, method: int, listed: int) -> float:
+    """With only the range after the listed steps.
+
+    A tube may stop because the data do. It then claims nothing of the constants further out.
+    """
+    head = opposite._replace(actions=opposite.actions[:listed])
+    most = terms.highest if opposite.sign < 0 else -terms.lowest
+    most = max(most, 0.0) if terms.episodes_end else most
+    rest = [opposite.discount**t * most for t in range(listed, len(opposite.actions))]
+    return math.fsum(rest) - (guarantee(head, terms, method, GLANCE).value if listed else 0.0)
+
+
 def _crossing(
     sample: Sample, assumptions: Assumptions, problem: Problem, certificate: Certificate
 ) -> str | None:
@@ -150,6 +162,8 @@ def _crossing(
     method = TIGHTEST if "nodes" in proof else CURVATURE if is_tube else TRUST_REGION
     terms = terms_of(sample, assumptions) if is_tube or assumptions.reward_range else None
     limit = -guarantee(opposite, terms, method, GLANCE).value
+    if claim > limit and terms and proof["kind"] == "tube":
+        limit = max(limit, _limit_of_listed(opposite, terms, method, len(proof["steps"])))
     if claim <= limit:
         return None
     other = f"at most {limit}" if is_lower else f"at least {-limit}"

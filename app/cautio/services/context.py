@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from cautio.advice.region import proposed_region
+from cautio.advice.spacing import max_distances
 from cautio.bounds.problem import CURVATURE, Problem, require_finite
 from cautio.compiled import Deadline, Floats
 from cautio.errors import ContradictionError, EpisodesEndError, InvalidInputError, TooLargeError
@@ -13,7 +15,7 @@ from cautio.proofs.format import CertifiedQuestion
 from cautio.proofs.question import open_box, with_scope
 from cautio.services.premises import Premises, premises_of
 from cautio.settings import Settings
-from cautio.transitions.assumptions import Action, Assumptions
+from cautio.transitions.assumptions import Action, Assumptions, Region
 from cautio.transitions.sample import LARGEST_NUMBER, Sample
 from cautio.tubes.terms import Terms
 
@@ -120,15 +122,22 @@ class Context:
 
     def _episodes_end(self, field: str) -> EpisodesEndError:
         region = proposed_region(self.sample.whole, self.deadline).region
-        proposal = " `region` proposes one from the data; check it against what you know."
+        proposal = (
+            " `region` proposes one from the data, and `max_distance_to_data` keeps proofs out of "
+            "its empty parts. Check them against what you know."
+        )
         detail = (
             f"Episodes can end, as declared. {_NEEDS_REGION}{proposal if region else ''}"
             if self.episodes_end
             else f"{EPISODES_END}{proposal if region else ''} {_IF_TIME_LIMITS}"
         )
-        return EpisodesEndError(
-            detail, field=field, **({"region": open_box(region)} if region else {})
-        )
+        return EpisodesEndError(detail, field=field, **(self._proposed(region) if region else {}))
+
+    def _proposed(self, region: Region) -> dict[str, Any]:
+        inside = self.sample.whole.within(self.sample.scope._replace(region=region))
+        noise = max(rules.dynamics.disturbance for rules in self.assumptions.rules.values())
+        distance = min(max_distances(inside, noise).values())
+        return {"region": open_box(region), "max_distance_to_data": distance}
 
 
 def require_no_terminal_rows(whole: Sample) -> None:

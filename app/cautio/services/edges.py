@@ -1,4 +1,4 @@
-"""The refusal of a proof that stops at the region's edge."""
+"""The refusal of a proof that stops at the region's edge, or too far from the data."""
 
 import math
 from typing import Literal
@@ -8,6 +8,7 @@ import numpy as np
 from cautio.errors import LeavesRegionError
 from cautio.services.context import Context
 from cautio.transitions.assumptions import Region
+from cautio.tubes.curvature_audit import rows_of
 from cautio.tubes.walk import Trace
 
 Remedy = Literal[
@@ -15,8 +16,11 @@ Remedy = Literal[
     "start_inside",
     "widen_region",
     "narrow_enclosure",
+    "log_nearby",
+    "raise_max_distance",
     "declare_reward_range",
 ]
+_DECLARE_RANGE = "declare a reward_range, if you know one that holds everywhere, beyond the log too"
 
 
 def leaves_region(
@@ -49,9 +53,7 @@ def leaves_region(
         f"log transitions with {name} {('below', 'above')[side]} {edge:.6g} and widen the region "
         "to hold them, if episodes go on there"
     )
-    remedies["declare_reward_range"] = (
-        "declare a reward_range, if you know one that holds everywhere, beyond the log too"
-    )
+    remedies["declare_reward_range"] = _DECLARE_RANGE
 
     state = f"After {_steps(taken)}" if taken else "At the start"
     ending = " That step may end the episode, so it is not counted." * (taken > covered)
@@ -68,6 +70,49 @@ def leaves_region(
         side=side_name,
         edge=edge,
         interval={"low": low, "high": high},
+        remedies=list(remedies),
+    )
+
+
+def too_far(context: Context, trace: Trace, subject: str) -> LeavesRegionError:
+    """The step after the trace's moves is inside the region, but not near its action's rows."""
+    sample, step, d = context.sample, len(trace.moves), context.sample.dimension
+    action, centre, radius = (
+        sample.actions[trace.far_action],
+        trace.centres[step],
+        trace.sizes.item(step, d),
+    )
+    states = sample.tree.table[rows_of(sample, trace.far_action), :d]
+    distance = float(np.linalg.norm(states - centre, axis=1).min())
+    limit = context.assumptions.max_distances[action]
+
+    remedies: dict[Remedy, str] = {}
+    if step:
+        remedies["shorten_horizon"] = f"ask about {_steps(step)}"
+    remedies["log_nearby"] = f"log action {action!r} near that state"
+    if distance < limit:
+        remedies["narrow_enclosure"] = "narrow the enclosure with " + (
+            "more transitions near the path" if step else "a smaller initial_radius"
+        )
+    remedies["raise_max_distance"] = (
+        "raise max_distance_to_data, if you know that the system is as smooth that far out"
+    )
+    remedies["declare_reward_range"] = _DECLARE_RANGE
+
+    place = ", ".join(f"{value:.6g}" for value in context.unscaled(centre))
+    doubt = f" The state may be {radius:.3g} further out." * (distance < limit)
+    return LeavesRegionError(
+        f"The proof covers {step} of the {_steps(len(trace.balances))} of {subject}. Step {step} "
+        f"takes action {action!r} at about ({place}), which in scaled units is {distance:.3g} from "
+        f"the nearest state where that action was logged.{doubt} Its max_distance_to_data is "
+        f"{limit:.3g}. You can {'; or '.join(remedies.values())}.",
+        field="max_distance_to_data",
+        step=step,
+        steps_covered=step,
+        action=action,
+        distance=distance,
+        radius=radius,
+        max_distance_to_data=limit,
         remedies=list(remedies),
     )
 

@@ -11,7 +11,7 @@ from cautio.proofs.format import Certificate
 from cautio.proofs.steps import steps_of
 from cautio.services.answers import Evidence
 from cautio.services.context import Context
-from cautio.services.edges import leaves_region
+from cautio.services.edges import leaves_region, too_far
 from cautio.transitions.assumptions import Action
 from cautio.tubes.guarantee import Guarantee
 from cautio.tubes.rewards import RANGE
@@ -72,10 +72,12 @@ def certificate_of(
 
 
 def require_bound(context: Context, found: Guarantee, subject: str) -> Guarantee:
-    """Refuse if the state may leave the region and no range covers that, or the range is false."""
+    """Refuse if the proof stops early and no range covers the rest, or the range is false."""
     region, trace = context.assumptions.scope.region, found.trace
     if trace is None:
         return found
+    if found.value == -math.inf and trace.far_action >= 0:
+        raise too_far(context, trace, subject)
     if found.value == -math.inf and region:
         raise leaves_region(context, region, trace, subject)
     for t, move in enumerate(trace.moves):

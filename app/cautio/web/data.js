@@ -2,7 +2,7 @@
 import { $, count, element, outwards, table } from "./dom.js";
 import { fill } from "./form.js";
 
-const PROPOSED = ["scale", "region", "reward_range", "lipschitz", "curvature", "disturbance", "by_action"];
+const PROPOSED = ["scale", "region", "max_distance_to_data", "reward_range", "episodes_end", "lipschitz", "curvature", "disturbance", "by_action"];
 
 export function showDataset(dataset) {
   const actions = dataset.actions.slice(0, 6).map(({ action }) => action).join(", ") + (dataset.actions.length > 6 ? ", …" : "");
@@ -24,7 +24,9 @@ export function showDiagnostics({ dynamics, reward, proposal, no_proposal }) {
   if (proposal) {
     const { misses, trials, held_out } = proposal.back_test;
     const use = () => {
-      fill(Object.fromEntries(PROPOSED.map((name) => [name, proposal.assumptions[name]])));
+      // Only the user knows whether episodes end, so a proposal that is silent keeps their answer.
+      const names = PROPOSED.filter((name) => name !== "episodes_end" || name in proposal.assumptions);
+      fill(Object.fromEntries(names.map((name) => [name, proposal.assumptions[name]])));
       // Some of it lands here, and no assumption may be out of sight.
       $("more").open = true;
     };

@@ -38,6 +38,7 @@ export function fill(values) {
 export function valueOf(input) {
   const text = input.value.trim();
   if (text === "") return null;
+  if (input.type === "select-one") return text === "true";
   try {
     const value = input.type === "textarea" ? JSON.parse(text) : Number(text.replace("−", "-"));
     if (typeof value === "object" || Number.isFinite(value)) return value;
@@ -82,7 +83,7 @@ export async function explain(problem, dataset) {
   const message = element("div", { class: "error beside", id: "field-error", role: "alert" }, problem.message);
   if (problem.rows && dataset) message.append(await rowsOf(dataset, problem.rows));
   if (problem.region) {
-    const use = () => fill({ region: problem.region });
+    const use = () => fill({ region: problem.region, max_distance_to_data: problem.max_distance_to_data });
     message.append(element("p", {}, element("button", { type: "button", onclick: use }, "Use the proposed region")));
   }
   clearErrors();
