@@ -37,9 +37,9 @@ def reason_for(log):
     return found["no_proposal"]
 
 
-def awkward(name):
+def awkward(name, **options):
     with (ROOT / "tests/data/awkward" / name).open("rb") as file:
-        return uploaded(file.read())["id"]
+        return uploaded(file.read(), **options)["id"]
 
 
 def swing(x, action):
@@ -200,10 +200,9 @@ def test_an_action_is_answered_only_about_where_it_was_seen(depth, d, spacing):
 def test_a_cell_of_a_grid_that_was_never_visited_is_not_answered(size):
     rng = np.random.default_rng(6)
     x = rng.integers(size, size=(4000, 2)).astype(float)
-    log = scattered(x, rng) | {"next_obs": size - 1 - x}
+    log = scattered(x, rng) | {"next_obs": size - 1 - x, "timeouts": np.ones(len(x), bool)}
     kept = (x != 2).any(axis=1)
     request = proposal_for({name: column[kept] for name, column in log.items()})[1]
-    request["episodes_end"] = False
     assert is_answered(request, [2, 3], [0, 1, 0])
     assert not is_answered(request, [2, 2], [0])
 
@@ -287,7 +286,7 @@ def test_an_audit_that_runs_out_of_time_leaves_no_proposal(monkeypatch):
 
 
 def test_an_action_that_leads_into_its_row_is_pointed_out():
-    found = ask("diagnostics", {"dataset": awkward("action-leads-into-row.csv")})
+    found = ask("diagnostics", {"dataset": awkward("action-leads-into-row.csv", padding=False)})
     assert 'shift={"<action column>": -1}' in found["no_proposal"]
 
 

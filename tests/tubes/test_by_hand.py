@@ -105,9 +105,8 @@ def test_the_step_that_leaves_the_region_is_named_and_shown():
 
 def test_terminal_rows_need_a_region_and_can_contradict_it():
     request = DRIFT | RANGE | {"transitions": ENDING}
-    region = refusal(EpisodesEndError, "bounds", request).facts["region"]
-    assert 0 <= region["low"][0] < 0.1
-    assert 2.4 < region["high"][0] <= 3.5
+    assert "region" not in refusal(EpisodesEndError, "bounds", request).facts
+    region = {"low": [0], "high": [2.5]}
     assert ask("bounds", request, region=region)["lower_bound"] <= 1 + 2 - 10
     error = refusal(ContradictionError, "bounds", request, region={"low": [None], "high": [4.6]})
     assert (error.facts["field"], error.facts["rows"]) == ("region", [6])

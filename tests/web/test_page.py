@@ -241,3 +241,17 @@ def test_a_model_is_planned_and_its_policy_walked_and_downloaded(page, server):
     assert json.loads(download.value.path().read_text())["kind"] == "graph"
     press(page, "Simulate it")
     expect(page.locator("#simulate-activity")).to_contain_text("1,000 episodes")
+
+
+def test_a_pasted_proposal_loses_no_field(page, server):
+    page.goto(str(server.base_url))
+    with page.expect_response("**/diagnostics*") as diagnosed:
+        drop(page, (ROOT / "tests/data/awkward/thermostat.csv").read_bytes())
+    assumptions = diagnosed.value.json()["proposal"]["assumptions"]
+    press(page, "Use the proposal")
+    page.select_option('[name="episodes_end"]', "false")
+    press(page, "Use the proposal")
+    with page.expect_request("**/best-sequence") as asked:
+        ask(page, **{"initial_state[0]": 22.3, "horizon": 1})
+    assert asked.value.post_data_json.items() >= (assumptions | {"episodes_end": False}).items()
+    expect(page.locator("#headline")).to_contain_text("returns at least")
