@@ -24,6 +24,8 @@ MARGINS = {"lipschitz": 1.25, "curvature": 2.0, "disturbance": 1.25}
 # That adds little to noise with a sharp limit, and much to noise whose tail is still thinning out.
 _TAIL = 8
 _MOST_COORDINATES = 12
+# The steepest pair of a large log is slow to find, and so is the proof of a constant that is tight.
+_ROOM_FOR_OTHER_ROWS = 1.05
 _MOST_RAISES, _RAISE = 24, 1.2
 # An action keeps constants of its own when the roughest action's are this much larger.
 _MUCH_SMOOTHER = 3.0
@@ -84,7 +86,9 @@ def _shapes(sample: Sample, code: int, deadline: Deadline) -> list[Shape]:
 
 def proposed_constants(sample: Sample, shapes: Shapes, deadline: Deadline) -> Assumptions:
     """The margins go on top of constants that pass the audit, so no row can have used them up."""
-    rules = {u: _rules(sample, code, shapes[u], deadline) for u, code in sample.codes.items()}
+    stride = math.ceil(len(sample.rows) / most_rows(sample.dimension))
+    some = sample.thinned(stride) if stride > 1 else sample
+    rules = {u: _rules(sample, some, code, shapes[u], deadline) for u, code in sample.codes.items()}
     rules = _passing(sample, rules, deadline)
     own = {action: _with_margins(entry) for action, entry in rules.items()}
     shared = roughest(list(own.values()))
@@ -127,7 +131,10 @@ def roughest(rules: list[Rules]) -> Rules:
     return Rules(dynamics, reward, tuple(coordinates))
 
 
-def _rules(sample: Sample, code: int, shapes: list[Shape], deadline: Deadline) -> Rules:
+def _rules(
+    sample: Sample, some: Sample, code: int, shapes: list[Shape], deadline: Deadline
+) -> Rules:
+    """Slopes are those between `some` of the rows. The audit then tests them on all."""
     d, scale = sample.dimension, np.array(sample.scope.scale)
     units = np.append(scale, 1.0)
     slopes = [shape.gradients * scale / unit for shape, unit in zip(shapes, units, strict=True)]
@@ -142,10 +149,11 @@ def _rules(sample: Sample, code: int, shapes: list[Shape], deadline: Deadline) -
     )
 
     def sloped(rule: Rule, output: Output) -> Rule:
-        (worst,) = worst_pairs(sample, output, rule, deadline, by_constant=True, codes=[code])
+        (worst,) = worst_pairs(some, output, rule, deadline, by_constant=True, codes=[code])
         if not worst.finished:
             raise out_of_time()
-        return rule._replace(lipschitz=rounded_up(worst.test.lipschitz))
+        room = 1.0 if some is sample else _ROOM_FOR_OTHER_ROWS
+        return rule._replace(lipschitz=rounded_up(room * worst.test.lipschitz))
 
     whole = Rule(*(math.hypot(*column) for column in zip(*coordinates, strict=True)))
     # Each output has its own places, so their gradients are paired by size only approximately.
