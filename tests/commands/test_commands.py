@@ -61,7 +61,7 @@ def test_a_series_goes_from_inspection_to_a_verified_certificate(tmp_path, where
     )
     assumptions, proof = tmp_path / "assumptions.json", tmp_path / "proof.json"
     assert "never confirm" in run("inspect", log, *reading, "--save", assumptions, *where).stdout
-    question = ["--start", "20,0", "--actions", "1,1.0,0", "--assume", assumptions]
+    question = ["--start", "21.5,0", "--actions", "1,1.0,0", "--assume", assumptions]
     assert (
         "1, 1.0, 0 returns at least 6"
         in run("bound", log, *reading, *question, "--certificate", proof, *where).stdout
