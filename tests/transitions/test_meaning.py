@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cautio import checker
 from cautio.errors import ContradictionError, EpisodesEndError
 from cautio.services.datasets import upload
 from cautio.settings import Settings
@@ -51,7 +52,13 @@ def test_uneven_episodes_need_episodes_end(layout):
     assert found["unexplained_ends"] >= 4
     assert refusal(EpisodesEndError, "bounds", question).facts["field"] == "episodes_end"
     assert ask("bounds", question, actions=[0])["lower_bound"] == pytest.approx(1)
-    assert ask("bounds", question, episodes_end=False)["lower_bound"] == pytest.approx(10)
+    cut_off = ask("bounds", question, episodes_end=False)["certificate"]
+    assert cut_off["lower_bound"] == pytest.approx(10)
+    assert ask("certificates/verify", dataset=found["id"], certificate=cut_off)["valid"]
+    assert cut_off["question"].pop("episodes_end") is False
+    assert not ask("certificates/verify", dataset=found["id"], certificate=cut_off)["valid"]
+    cut_off["question"]["episodes_end"] = True
+    assert "no region" in checker.verify(cut_off).reason
     assert "region" in refusal(EpisodesEndError, "bounds", question, episodes_end=True).detail
     answer = ask("bounds", question | ABOVE_GROUND, episodes_end=True)
     assert answer["lower_bound"] == pytest.approx(3)

@@ -93,6 +93,9 @@ def _objection(
         return "The certificate's states have another length than those in the data."
     assumptions = assumptions_in(question)
     sample, scale = data(assumptions.scope, _declares_ends(certificate)), assumptions.scope.scale
+    is_open = whole.has_unexplained_ends or (whole.may_terminate and "region" in question)
+    if is_open and len(question["actions"]) > 1 and "episodes_end" not in question:
+        return "Episodes may end in these data, and the certificate does not state episodes_end."
     if not whole.has_successors:
         is_one_step = "region" not in question and len(question["actions"]) == 1
         if not (is_one_step or (question.get("episodes_end") and "region" in question)):

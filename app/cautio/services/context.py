@@ -103,6 +103,9 @@ class Context:
             "discount": self.discount,
             "assumptions": stated,
         }
+        if len(actions) > 1 and self.sample.has_unexplained_ends:
+            # The bound rests on the user's word that those episodes were only cut off.
+            question["episodes_end"] = False
         return with_scope(question, self.sample, self.assumptions)
 
     def _require_episodes_to_go_on(self, field: str) -> None:

@@ -38,7 +38,7 @@ export function fill(values) {
 export function valueOf(input) {
   const text = input.value.trim();
   if (text === "") return null;
-  if (input.type === "select-one") return text === "true";
+  if (input.type === "select-one") return JSON.parse(text);
   try {
     const value = input.type === "textarea" ? JSON.parse(text) : Number(text.replace("−", "-"));
     if (typeof value === "object" || Number.isFinite(value)) return value;
