@@ -25,6 +25,7 @@ def test_scs_is_the_second_try_when_the_fast_solver_leaves_a_gap(monkeypatch):
     answer = ask("bounds/lagrangian", REQUEST)
     assert answer["status"] == "solved"
     assert answer["lower_bound"] == pytest.approx(EXPECTED["lagrangian"], abs=1e-5)
+    monkeypatch.undo()
     assert is_valid(answer["certificate"], REQUEST)
 
 

@@ -302,7 +302,7 @@ def test_damaged_files_are_read_as_valid_models_or_refused():
 
 def test_every_public_model_is_read_but_the_one_that_only_shows_the_syntax():
     refused = {}
-    files = [path for path in shared_file("models").iterdir() if path.suffix != ".md"]
+    files = [path for path in shared_file("models").iterdir() if path.suffix not in ("", ".md")]
     for path in files:
         try:
             read(path.read_bytes())

@@ -25,7 +25,7 @@ def early_ends(
     following, is_marked = np.arange(1, len(table) + 1), is_end[:-1].any()
     is_in_order = _runs_in_order(table[:_FIRST_ROWS], errors)
     is_scattered = not is_in_order and _may_be_chained(table)
-    if not is_marked and (not (is_in_order or is_scattered) or _is_grid(table, codes)):
+    if not is_marked and (not (is_in_order or is_scattered) or _is_table(table, codes)):
         return following[:0]
     if is_scattered and len(ends := _early_ends_by_content(table)):
         return ends
@@ -45,8 +45,11 @@ def _runs_in_order(table: Floats, errors: Floats) -> bool:
     return bool(2 * chained > len(table) or chained > 3 * by_chance + 5)
 
 
-def _is_grid(table: Floats, codes: NDArray[np.int32]) -> bool:
-    """A table that tries each action once in each state was not made by running episodes."""
+def _is_table(table: Floats, codes: NDArray[np.int32]) -> bool:
+    """Whether it tries each action once in each state, or repeats states that never move."""
+    d = table.shape[1] // 2
+    if (table[:_GLANCE, :d] == table[:_GLANCE, d:-1]).all(axis=1).mean() > 0.9:
+        return True
     if (
         len(table) > _GLANCE
         and len(np.unique(table[:, 0][:: len(table) // _GLANCE])) > 0.9 * _GLANCE
