@@ -12,8 +12,9 @@ COMPARED = ["refused", "lower_bound", "upper_bound", "steps_on_range", "verdict"
 def test_the_recorded_answers_are_given_again():
     for then, now in zip(recorded(), answers(), strict=True):
         assert then.keys() <= now.keys()
-        expected = {name: then[name] for name in COMPARED if name in then}
-        assert {name: now[name] for name in expected} == pytest.approx(expected, rel=1e-3, abs=1e-3)
+        for name in then.keys() & COMPARED:
+            is_number = isinstance(then[name], float)
+            assert now[name] == (pytest.approx(then[name], 1e-3, 1e-3) if is_number else then[name])
 
 
 def test_the_recorded_certificates_are_valid():

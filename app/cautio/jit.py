@@ -6,10 +6,7 @@ routines below them stay as LLVM text until a kernel links them in.
 """
 
 import copy
-import hashlib
-import re
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,9 +16,9 @@ from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from cautio.sources import digest_with_imports
 
-_PACKAGE = Path(__file__).parent
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _RoutineLibrary(JITCodeLibrary):
@@ -64,15 +61,6 @@ def _pipeline(library: type[JITCodeLibrary]) -> type[Compiler]:
     return Pipeline
 
 
-@cache
-def _digest(source: Path) -> str:
-    """Hash a module together with every module of ours that it imports."""
-    text = source.read_text(encoding="utf-8")
-    imported = re.findall(r"^from cautio\.([\w.]+) import", text, re.MULTILINE)
-    digests = [_digest(_PACKAGE / f"{name.replace('.', '/')}.py") for name in imported]
-    return hashlib.sha256("".join([text, *digests]).encode()).hexdigest()
-
-
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
     dispatcher: Any = numba.njit(**options)(function)
@@ -90,7 +78,9 @@ def kernel(function: Function) -> Function:
         function, nogil=True, cache=True, pipeline_class=_pipeline(_KernelLibrary)
     )
     # numba watches only a kernel's own file, so after an upgrade it would run stale callees.
-    dispatcher._cache._cache_file._source_stamp = _digest(Path(function.__code__.co_filename))
+    dispatcher._cache._cache_file._source_stamp = digest_with_imports(
+        Path(function.__code__.co_filename)
+    )
     return cast(Function, dispatcher)
 
 
