@@ -16,7 +16,7 @@ from benchmarks import (
     uploads,
     user_path,
 )
-from cautio.services.warm_up import warm_up
+from cautio.warm_up import warm_up
 
 SUITES = {
     "bounds": bounds,

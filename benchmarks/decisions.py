@@ -7,9 +7,9 @@ from statistics import median
 from benchmarks.doors import Http, assumed, clocked
 from benchmarks.harness import audited, report, timed
 from benchmarks.logs import logs
-from cautio.bounds.methods import bound
-from cautio.bounds.problem import LAGRANGIAN
-from cautio.services.sequences import Choosing, best_sequence
+from cautio.lipschitz.methods import bound
+from cautio.lipschitz.problem import LAGRANGIAN
+from cautio.operations.best_sequence import Choosing, best_sequence
 from tests import peers
 from tests.helpers import running_server
 

@@ -13,7 +13,7 @@ import httpx
 import psutil
 
 from benchmarks.harness import duration
-from cautio.questions.examples import example_request
+from cautio.server.http.examples import example_request
 from tests.helpers import REFERENCE, running_server
 from tests.processes import Deployment, Postgres, eventually
 from tests.workloads import batch, endless, job_when, submit

@@ -6,11 +6,11 @@ from statistics import median
 
 import numpy as np
 
-from cautio.compiled import deadline_in
-from cautio.services.context import Context
-from cautio.settings import Settings
-from cautio.transitions.assumptions import Assumptions, Rule, Rules
-from cautio.transitions.sample import Sample
+from cautio.assumptions.declared import Assumptions, Rule, Rules
+from cautio.data.sample import Sample
+from cautio.numerics.deadlines import deadline_in
+from cautio.operations.context import Context
+from cautio.server.settings import Settings
 
 SETTINGS = Settings()
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from benchmarks.doors import Http
 from benchmarks.harness import report, timed
-from cautio.questions.reading import read_model_file
-from cautio.settings import Settings
+from cautio.server.bodies import read_model_file
+from cautio.server.settings import Settings
 from tests.processes import Deployment
 
 _ONE_CORE = "taskset", "-c", "0"

@@ -8,9 +8,9 @@ from benchmarks.doors import Http, clocked
 from benchmarks.harness import duration, megabytes, row, times
 from cautio.client import Client
 from tests.helpers import running_server
-from tests.predictive import programs
-from tests.predictive.domains import counted, grid, racetrack
-from tests.predictive.models import episodes_of, random_controller, random_model
+from tests.pomdp import programs
+from tests.pomdp.domains import counted, grid, racetrack
+from tests.pomdp.models import episodes_of, random_controller, random_model
 
 COLUMNS = ["Method", "Size", "Time", "Memory", "CVXPY", "Ratio"]
 

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import duration
-from cautio.settings import Settings
+from cautio.server.settings import Settings
 from tests.helpers import running_server
 from tests.limits import LIMITS, cap_memory
 

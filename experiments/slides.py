@@ -16,8 +16,8 @@ from scipy.spatial import KDTree
 from cautio.client import Client
 from experiments.figures import compare
 from tests.helpers import ROOT, running_server, stored_content, stored_model
-from tests.predictive.domains import FINISHED, choices_of, driving, grid, lap_of, racetrack
-from tests.predictive.models import dense_of, episodes_of, random_controller, tiger_expert
+from tests.pomdp.domains import FINISHED, choices_of, driving, grid, lap_of, racetrack
+from tests.pomdp.models import dense_of, episodes_of, random_controller, tiger_expert
 
 SEEDS, FOLDER = range(10), ROOT / "docs/figures"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cautio.services.warm_up import warm_up
+from cautio.warm_up import warm_up
 from tests.helpers import running_server
 from tests.processes import Postgres
 

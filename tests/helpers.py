@@ -14,16 +14,16 @@ import numpy as np
 import orjson
 import pytest
 
+from cautio.assumptions.declared import Scope
+from cautio.catalogue import resolve
+from cautio.data.view import View
+from cautio.operations.datasets import upload
+from cautio.pomdp.operations.episodes import store_episodes
+from cautio.pomdp.operations.models import store_model
 from cautio.questions.call import Call
-from cautio.questions.paths import resolve
-from cautio.questions.reading import read_model_file, read_question, read_upload_options
-from cautio.services.datasets import upload
-from cautio.services.episodes import store_episodes
-from cautio.services.models import store_model
-from cautio.settings import Settings
-from cautio.store.store import Store
-from cautio.transitions.assumptions import Scope
-from cautio.transitions.view import View
+from cautio.server.bodies import read_model_file, read_question, read_upload_options
+from cautio.server.settings import Settings
+from cautio.server.store.store import Store
 from tests.peers import Case
 from tests.processes import Deployment
 from tests.systems import paper, transitions, wave

@@ -6,7 +6,7 @@ import tempfile
 import numpy as np
 import psutil
 
-from cautio.questions.examples import example_request
+from cautio.server.http.examples import example_request
 
 SMALL = example_request("bounds")
 

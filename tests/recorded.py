@@ -5,10 +5,10 @@ import json
 
 import numpy as np
 
+from cautio.catalogue import ALL_KINDS
 from cautio.errors import CautioError
-from cautio.questions.paths import ALL_KINDS
 from tests.helpers import METHODS, ROOT, ask, random_case, request_of, without
-from tests.predictive.examples import example_question
+from tests.pomdp.examples import example_question
 from tests.worlds import World
 
 FILE = ROOT / "tests/data/recorded_answers.json.gz"

@@ -3,9 +3,9 @@ import gc
 
 from numba.core.runtime import _nrt_python, rtsys
 
-from cautio.questions.paths import ALL_KINDS
+from cautio.catalogue import ALL_KINDS
 from tests.helpers import ROOT, ask
-from tests.predictive.examples import example_question
+from tests.pomdp.examples import example_question
 from tests.worlds import World
 
 DECORATORS = {"kernel", "routine", "inner", "inline"}

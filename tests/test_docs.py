@@ -4,7 +4,7 @@ import json
 import re
 
 from cautio import checker
-from cautio.settings import Settings
+from cautio.server.settings import Settings
 from tests.helpers import ROOT
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from cautio.sources import digest_with_imports
+from cautio.numerics.sources import digest_with_imports
 
 
 @pytest.mark.parametrize(

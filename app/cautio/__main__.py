@@ -1,3 +1,3 @@
-from cautio.cli import app
+from cautio.cli.main import app
 
 app(prog_name="cautio")

@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from cautio import checker
-from cautio.questions.examples import example_request
-from tests.api.test_errors import mutated
-from tests.bounds.test_solvers import triangle
+from cautio.server.http.examples import example_request
 from tests.helpers import METHODS, REFERENCE, ROOT, ask
+from tests.lipschitz.test_solvers import triangle
+from tests.server.http.test_errors import mutated
 
 BY_HAND = example_request("certificates/verify")
 CASE = next(case for case in REFERENCE if case["name"] == "wave horizon=3 seed=1")

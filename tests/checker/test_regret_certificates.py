@@ -7,8 +7,8 @@ import pytest
 
 from cautio import checker
 from cautio.errors import TooLargeError
-from tests.api.test_errors import mutated
 from tests.helpers import ROOT, ask, refusal, without
+from tests.server.http.test_errors import mutated
 from tests.worlds import World
 
 DOSING = json.loads((ROOT / "examples/dosing.json").read_text()) | {"certify_regret": True}

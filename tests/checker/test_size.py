@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from cautio import checker
-from cautio.compiled import cancel, deadline_in
+from cautio.data.sample import Sample
 from cautio.errors import InvalidInputError, TimeLimitError, TooLargeError
-from cautio.questions.examples import example_request
-from cautio.questions.reading import read_job
-from cautio.services.certificates import verify_certificate
-from cautio.settings import Settings
-from cautio.transitions.sample import Sample
+from cautio.numerics.deadlines import cancel, deadline_in
+from cautio.operations.verify import verify_certificate
+from cautio.server.bodies import read_job
+from cautio.server.http.examples import example_request
+from cautio.server.settings import Settings
 from tests.checker.forgeries import blend, certificate_of, tube
 from tests.helpers import answer_to, ask, refusal
 

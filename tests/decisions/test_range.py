@@ -5,7 +5,7 @@ import pytest
 
 from cautio import checker
 from cautio.errors import LeavesRegionError
-from cautio.jobs.tasks import best_of
+from cautio.server.jobs.tasks import best_of
 from tests.helpers import METHODS, ROOT, ask, refusal, stored
 
 

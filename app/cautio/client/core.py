@@ -12,27 +12,27 @@ import httpx
 import orjson
 
 from cautio import checker
-from cautio.client.encoding import Data, Source, as_file, encoded, is_stored, segment
 from cautio.client.episodes import Episodes
 from cautio.client.models import History, Model, steps
+from cautio.interface.encoding import Data, Source, as_file, encoded, is_stored, segment
 
 if TYPE_CHECKING:
-    from cautio.bounds.problem import Method
-    from cautio.jobs.service import JobAnswer
-    from cautio.proofs.format import Certificate, RegretCertificate
-    from cautio.services.acting import ActionAnswer
-    from cautio.services.answers import (
+    from cautio.certificates.format import Certificate, RegretCertificate
+    from cautio.lipschitz.problem import Method
+    from cautio.operations.answers import (
         BestSequenceAnswer,
         BoundAnswer,
         ComparisonAnswer,
         VerifyAnswer,
     )
-    from cautio.services.datasets import Dataset
-    from cautio.services.diagnostics import Diagnostics
-    from cautio.services.episodes import EpisodesDescription
-    from cautio.services.models import ModelDescription
-    from cautio.services.policy_format import PolicyDocument
-    from cautio.services.sensitivity import SensitivityAnswer
+    from cautio.operations.datasets import Dataset
+    from cautio.operations.diagnostics import Diagnostics
+    from cautio.operations.sensitivity import SensitivityAnswer
+    from cautio.pomdp.operations.acting import ActionAnswer
+    from cautio.pomdp.operations.episodes import EpisodesDescription
+    from cautio.pomdp.operations.models import ModelDescription
+    from cautio.pomdp.policy_format import PolicyDocument
+    from cautio.server.jobs.service import JobAnswer
 
 _LONGEST_POLL = 1.0
 
@@ -284,7 +284,7 @@ def check(
         return checker.verify(certificate)
     if isinstance(certificate, dict) and certificate.get("format") == checker.REGRET_FORMAT:
         raise TypeError("Client.verify checks a regret against a log, with all of its actions.")
-    from cautio.transitions.readers.local import lookup_in
+    from cautio.data.reading.local import lookup_in
 
     with as_file(data) as file:
         return checker.verify(certificate, lookup_in(file, **options))

@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING, Any, cast
 from cautio.client.stored import Stored
 
 if TYPE_CHECKING:
-    from cautio.services.episodes import EpisodesDescription
-    from cautio.services.learning import DeparturesAnswer, ImitationAnswer, SampledGradientAnswer
-    from cautio.services.policy_format import PolicyDocument
+    from cautio.pomdp.operations.episodes import EpisodesDescription
+    from cautio.pomdp.operations.learning import (
+        DeparturesAnswer,
+        ImitationAnswer,
+        SampledGradientAnswer,
+    )
+    from cautio.pomdp.policy_format import PolicyDocument
 
 
 class Episodes(Stored):

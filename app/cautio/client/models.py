@@ -9,19 +9,19 @@ from cautio.client.stored import Stored
 
 if TYPE_CHECKING:
     from cautio.client.episodes import Episodes
-    from cautio.services.acting import ActionAnswer, SimulationAnswer, ValueAnswer
-    from cautio.services.apprenticeship import (
+    from cautio.pomdp.operations.acting import ActionAnswer, SimulationAnswer, ValueAnswer
+    from cautio.pomdp.operations.apprenticeship import (
         FeaturesAnswer,
         HomomorphismAnswer,
         InverseAnswer,
         MinimisationAnswer,
         TransferAnswer,
     )
-    from cautio.services.learning import GradientAnswer
-    from cautio.services.models import ModelDescription
-    from cautio.services.plans import CompressionAnswer, PlanAnswer
-    from cautio.services.policy_format import PolicyDocument
-    from cautio.services.predictions import Prediction, PsrAnswer
+    from cautio.pomdp.operations.learning import GradientAnswer
+    from cautio.pomdp.operations.models import ModelDescription
+    from cautio.pomdp.operations.plans import CompressionAnswer, PlanAnswer
+    from cautio.pomdp.operations.predictions import Prediction, PsrAnswer
+    from cautio.pomdp.policy_format import PolicyDocument
 
 # Pairs of an action and an observation, or objects with those two fields.
 History = Iterable[Any]

@@ -6,13 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.bounds.chain import Chain
-from cautio.bounds.problem import CONTRADICTION, EFFORT_LIMIT, SOLVED, TIME_LIMIT, Problem, varied
-from cautio.compiled import Floats, Ints, copy_into, expired
-from cautio.jit import inner, kernel
-from cautio.tubes.ledger import balance
-from cautio.tubes.terms import Terms
-from cautio.tubes.walk import advance, first_tube
+from cautio.lipschitz.chain import Chain
+from cautio.lipschitz.problem import (
+    CONTRADICTION,
+    EFFORT_LIMIT,
+    SOLVED,
+    TIME_LIMIT,
+    Problem,
+    varied,
+)
+from cautio.numerics.arrays import Floats, Ints, copy_into
+from cautio.numerics.deadlines import expired
+from cautio.numerics.jit import inner, kernel
+from cautio.reachability.ledger import balance
+from cautio.reachability.terms import Terms
+from cautio.reachability.walk import advance, first_tube
 
 # Numbers held for one step's tubes, at most.
 _MOST_NUMBERS = 16_000_000

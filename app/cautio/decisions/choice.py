@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Literal
 
-from cautio.compiled import Deadline, Floats
 from cautio.decisions.ranking import Entry, Planner, Ranking
+from cautio.numerics.arrays import Floats, excess
+from cautio.numerics.deadlines import Deadline
 
 Verdict = Literal["better", "worse", "cannot_tell"]
 
@@ -32,11 +33,6 @@ def highest_other(ranking: Ranking, chosen: Entry) -> float:
     """No sequence but the chosen one has, or could be given, a bound above this."""
     others = (entry.limit for entry in ranking.entries if entry.actions != chosen.actions)
     return max(ranking.unexplored, max(others, default=-math.inf))
-
-
-def excess(high: float, low: float) -> float:
-    """max(high − low, 0), rounded up."""
-    return math.nextafter(high - low, math.inf) if high > low else 0.0
 
 
 @dataclass

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cautio.bounds.methods import ORDINARY_EFFORT
-from cautio.bounds.problem import TRUST_REGION
-from cautio.compiled import ROUNDOFF, TINY, Deadline, Floats, is_overdue
 from cautio.decisions.ranking import GLANCE, Planner
 from cautio.errors import TimeLimitError
-from cautio.tubes.guarantee import Guarantee, guarantee
+from cautio.lipschitz.methods import ORDINARY_EFFORT
+from cautio.lipschitz.problem import TRUST_REGION
+from cautio.numerics.arrays import ROUNDOFF, TINY, Floats
+from cautio.numerics.deadlines import Deadline, is_overdue
+from cautio.reachability.guarantee import Guarantee, guarantee
 
 
 class Covering(NamedTuple):

@@ -4,8 +4,14 @@ import math
 from operator import attrgetter
 from typing import Any
 
-from cautio.bounds.methods import ORDINARY_EFFORT, raise_failure
-from cautio.bounds.problem import (
+from cautio.data.sample import Sample
+from cautio.decisions.prefixes import Pruning
+from cautio.decisions.ranking import GLANCE, SEARCH_WORK, Entry, Planner, Ranking
+from cautio.decisions.search import Search, search
+from cautio.decisions.tails import CAUTIOUS, HOPEFUL, Tails, no_tails, tabulate
+from cautio.errors import TooLargeError
+from cautio.lipschitz.methods import ORDINARY_EFFORT, raise_failure
+from cautio.lipschitz.problem import (
     CGRL,
     CONTRADICTION,
     EPS_F,
@@ -15,15 +21,10 @@ from cautio.bounds.problem import (
     TIME_LIMIT,
     Problem,
 )
-from cautio.compiled import ROUNDOFF, TINY, Deadline, Floats, share_of, without_grace
-from cautio.cores import map_on_cores
-from cautio.decisions.prefixes import Pruning
-from cautio.decisions.ranking import GLANCE, SEARCH_WORK, Entry, Planner, Ranking
-from cautio.decisions.search import Search, search
-from cautio.decisions.tails import CAUTIOUS, HOPEFUL, Tails, no_tails, tabulate
-from cautio.errors import TooLargeError
-from cautio.transitions.sample import Sample
-from cautio.tubes.guarantee import from_first_order
+from cautio.numerics.arrays import ROUNDOFF, TINY, Floats
+from cautio.numerics.cores import map_on_cores
+from cautio.numerics.deadlines import Deadline, share_of, without_grace
+from cautio.reachability.guarantee import from_first_order
 
 # All in the solver's units of work, which are about nanoseconds.
 _TABLE_WORK = 4e8

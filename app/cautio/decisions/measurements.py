@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from cautio.bounds.cgrl import sensitivities
-from cautio.bounds.methods import ORDINARY_EFFORT, bound
-from cautio.bounds.problem import EXACT, Problem
-from cautio.bounds.scan import distances_to_data
-from cautio.compiled import TINY, Deadline, Floats
+from cautio.certificates.enclosures import path_of
 from cautio.decisions.choice import Regret
 from cautio.decisions.ranking import Entry, Planner
-from cautio.proofs.enclosures import path_of
+from cautio.lipschitz.cgrl import sensitivities
+from cautio.lipschitz.methods import ORDINARY_EFFORT, bound
+from cautio.lipschitz.problem import EXACT, Problem
+from cautio.lipschitz.scan import distances_to_data
+from cautio.numerics.arrays import TINY, Floats
+from cautio.numerics.deadlines import Deadline
 
 _MOST_RIVALS = 8
 # A locally worst trajectory is enough to aim at.

@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.bounds.cones import lowest
-from cautio.bounds.problem import (
+from cautio.data.tree import squared_distance
+from cautio.decisions.tails import Tails, cones_of
+from cautio.lipschitz.cones import lowest
+from cautio.lipschitz.problem import (
     EPS_F,
     EPS_R,
     EXACT,
@@ -24,13 +26,11 @@ from cautio.bounds.problem import (
     rerouted,
     varied,
 )
-from cautio.bounds.projection import extend
-from cautio.bounds.scan import Score, highest, nearness_score, scan_work
-from cautio.bounds.witness import least_reward
-from cautio.compiled import Floats, Ints, copy_into, with_room
-from cautio.decisions.tails import Tails, cones_of
-from cautio.jit import inner, routine
-from cautio.transitions.tree import squared_distance
+from cautio.lipschitz.projection import extend
+from cautio.lipschitz.scan import Score, highest, nearness_score, scan_work
+from cautio.lipschitz.witness import least_reward
+from cautio.numerics.arrays import Floats, Ints, copy_into, with_room
+from cautio.numerics.jit import inner, routine
 
 # Columns of `Prefixes.links`. Node 0 is the empty prefix.
 PARENT, ACTION, DEPTH = range(3)

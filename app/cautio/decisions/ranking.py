@@ -8,11 +8,12 @@ from operator import attrgetter
 
 import numpy as np
 
-from cautio.bounds.methods import ORDINARY_EFFORT
-from cautio.bounds.problem import EFFORT_LIMIT, REDUCED_ACCURACY, Problem
-from cautio.compiled import Deadline, Floats, seconds_left
-from cautio.tubes.guarantee import Guarantee, guarantee, named_method
-from cautio.tubes.terms import Terms
+from cautio.lipschitz.methods import ORDINARY_EFFORT
+from cautio.lipschitz.problem import EFFORT_LIMIT, REDUCED_ACCURACY, Problem
+from cautio.numerics.arrays import Floats
+from cautio.numerics.deadlines import Deadline, seconds_left
+from cautio.reachability.guarantee import Guarantee, guarantee, named_method
+from cautio.reachability.terms import Terms
 
 # In the solver's units of work, which are about nanoseconds.
 SEARCH_WORK = 1e9

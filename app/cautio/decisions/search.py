@@ -6,8 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.bounds.exact import Effort
-from cautio.bounds.problem import (
+from cautio.decisions.prefixes import (
+    DEPTH,
+    Pruning,
+    empty_prefix,
+    first_best,
+    grow,
+    spell,
+    with_room_for,
+)
+from cautio.decisions.tails import Tails
+from cautio.decisions.viterbi import best_chains
+from cautio.lipschitz.exact import Effort
+from cautio.lipschitz.problem import (
     CGRL,
     CONTRADICTION,
     EFFORT_LIMIT,
@@ -20,21 +31,11 @@ from cautio.bounds.problem import (
     varied,
     varied_until,
 )
-from cautio.bounds.prove import prove
-from cautio.bounds.result import Bound
-from cautio.compiled import Deadline, Floats, Ints, copy_into, expired, with_room
-from cautio.decisions.prefixes import (
-    DEPTH,
-    Pruning,
-    empty_prefix,
-    first_best,
-    grow,
-    spell,
-    with_room_for,
-)
-from cautio.decisions.tails import Tails
-from cautio.decisions.viterbi import best_chains
-from cautio.jit import inner, kernel, routine
+from cautio.lipschitz.prove import prove
+from cautio.lipschitz.result import Bound
+from cautio.numerics.arrays import Floats, Ints, copy_into, with_room
+from cautio.numerics.deadlines import Deadline, expired
+from cautio.numerics.jit import inner, kernel, routine
 
 # Columns of `Found.numbers`. VALUE is the proved bound, lower or upper; no more effort would
 # raise it above LIMIT.

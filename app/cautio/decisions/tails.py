@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.bounds.cgrl import sensitivities
-from cautio.bounds.cones import Cones, cones_over, lowest
-from cautio.bounds.problem import EPS_F, EPS_R, Problem, levelled
-from cautio.compiled import Floats, Ints, copy_into, overdue
-from cautio.jit import kernel, routine
-from cautio.transitions.tree import START, STOP, Tree
+from cautio.data.tree import START, STOP, Tree
+from cautio.lipschitz.cgrl import sensitivities
+from cautio.lipschitz.cones import Cones, cones_over, lowest
+from cautio.lipschitz.problem import EPS_F, EPS_R, Problem, levelled
+from cautio.numerics.arrays import Floats, Ints, copy_into
+from cautio.numerics.deadlines import overdue
+from cautio.numerics.jit import kernel, routine
 
 HOPEFUL, CAUTIOUS = 1.0, -1.0
 

@@ -3,10 +3,11 @@
 import math
 from functools import cache
 
-from cautio.bounds.problem import SOLVED
-from cautio.compiled import TINY, Deadline, Floats
 from cautio.decisions.ranking import GLANCE, Entry, Planner, Ranking
-from cautio.tubes.guarantee import Guarantee, guarantee
+from cautio.lipschitz.problem import SOLVED
+from cautio.numerics.arrays import TINY, Floats
+from cautio.numerics.deadlines import Deadline
+from cautio.reachability.guarantee import Guarantee, guarantee
 
 # A return that is known to this share of the rewards' size is known exactly, even from float32.
 _EXACT = 1e-6

@@ -3,19 +3,14 @@
 import heapq
 import math
 
-from cautio.bounds.problem import (
-    CONTRADICTION,
-    EFFORT_LIMIT,
-    SOLVED,
-    TIME_LIMIT,
-    Problem,
-)
-from cautio.compiled import Deadline, Floats, seconds_left, share_of
 from cautio.decisions.beam import sweep
 from cautio.decisions.ranking import GLANCE, SEARCH_WORK, Entry, Planner, Ranking
-from cautio.tubes.guarantee import guarantee, no_system_fits
-from cautio.tubes.terms import Terms
-from cautio.tubes.walk import NO_CHAIN
+from cautio.lipschitz.problem import CONTRADICTION, EFFORT_LIMIT, SOLVED, TIME_LIMIT, Problem
+from cautio.numerics.arrays import Floats
+from cautio.numerics.deadlines import Deadline, seconds_left, share_of
+from cautio.reachability.guarantee import guarantee, no_system_fits
+from cautio.reachability.terms import Terms
+from cautio.reachability.walk import NO_CHAIN
 
 # What Python adds to each sequence's work.
 _CALL_WORK = 1e5

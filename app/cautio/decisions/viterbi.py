@@ -5,12 +5,13 @@ import math
 
 import numpy as np
 
-from cautio.bounds.cones import Cones, Step, advance, cones_at, first_frontier, lowest
-from cautio.bounds.problem import EPS_F, EPS_R, Problem
-from cautio.compiled import Ints, expired, with_room
 from cautio.decisions.prefixes import ACTION, DEPTH, PARENT, first_best, spell
 from cautio.decisions.tails import Tails, cones_of
-from cautio.jit import inner, routine
+from cautio.lipschitz.cones import Cones, Step, advance, cones_at, first_frontier, lowest
+from cautio.lipschitz.problem import EPS_F, EPS_R, Problem
+from cautio.numerics.arrays import Ints, with_room
+from cautio.numerics.deadlines import expired
+from cautio.numerics.jit import inner, routine
 
 
 @routine

@@ -1,1 +1,1 @@
-"""Every question: its shape, how it is read, and the service function that answers it."""
+"""What all questions share: their fields, their parsing, their limits and their time."""

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from cautio.compiled import Deadline, deadline_in, postponed
-from cautio.predictive.planning.planner import Report
-from cautio.questions.assumptions import assumptions_of, scope_of
-from cautio.questions.requests import DataRequest, Question, TimedRequest
-from cautio.services.context import Context, require_at_most, require_no_terminal_rows
-from cautio.settings import Settings
-from cautio.store.store import Store
-from cautio.transitions.assumptions import Scope
-from cautio.transitions.sample import Sample
-from cautio.transitions.view import View
+from cautio.assumptions.declared import Scope
+from cautio.data.sample import Sample
+from cautio.data.view import View
+from cautio.numerics.deadlines import Deadline, deadline_in, postponed
+from cautio.operations.assumed import assumptions_of, scope_of
+from cautio.operations.context import Context, require_at_most, require_no_terminal_rows
+from cautio.operations.requests import DataRequest, Question, TimedRequest
+from cautio.pomdp.planning.planner import Report
+from cautio.server.settings import Settings
+from cautio.server.store.store import Store
 
 # With fewer inline rows, an audit costs less than looking for a job that has made it.
 _WORTH_LOOKING_UP = 2000

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 
-from cautio.transitions.sample import ACTION_RULE, LARGEST_NUMBER, is_action
+from cautio.values import ACTION_RULE, LARGEST_NUMBER, is_action
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 

@@ -11,9 +11,9 @@ from pydantic_core import ErrorDetails, from_json
 
 from cautio import checker
 from cautio.errors import InvalidInputError
-from cautio.questions.assumptions import Assumed
-from cautio.questions.requests import VerifyRequest
-from cautio.transitions.sample import LARGEST_NUMBER
+from cautio.operations.assumed import Assumed
+from cautio.operations.requests import VerifyRequest
+from cautio.values import LARGEST_NUMBER
 
 Model = TypeVar("Model", bound=BaseModel)
 

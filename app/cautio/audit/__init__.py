@@ -1,0 +1,1 @@
+"""Tests of the assumptions against the data. No bound is given before they pass."""

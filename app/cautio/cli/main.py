@@ -1,0 +1,82 @@
+"""The `cautio` command. Each command imports what it needs, so that `--help` is instant."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from cautio.cli import models, questions
+
+Port = Annotated[int, typer.Option(envvar="CAUTIO_PORT", min=0, max=65535)]
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(questions.app)
+app.add_typer(models.app)
+
+
+@app.callback()
+def main() -> None:
+    """Certified worst-case returns from logged transitions of an unknown system."""
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(envvar="CAUTIO_HOST")] = "127.0.0.1",
+    port: Port = 8000,
+) -> None:
+    """Start the service. On any address but loopback it requires a key."""
+    from cautio.server import processes
+
+    processes.serve(host, port)
+
+
+@app.command()
+def worker() -> None:
+    """Run jobs for services that share this database and data folder."""
+    from cautio.server import processes
+
+    processes.work()
+
+
+@app.command()
+def health(port: Port = 8000) -> None:
+    """Exit with 0 if the service on this machine answers."""
+    from http.client import HTTPConnection
+
+    try:
+        connection = HTTPConnection("127.0.0.1", port, timeout=5)
+        connection.request("GET", "/health")
+        is_ready = connection.getresponse().status == 200
+    except OSError:
+        is_ready = False
+    raise typer.Exit(0 if is_ready else 1)
+
+
+@app.command("new-key")
+def new_key() -> None:
+    """Replace the key that was made at first start. Restart the service afterwards."""
+    from cautio.server import processes
+
+    typer.echo(processes.new_key())
+
+
+@app.command("compile")
+def compile_kernels() -> None:
+    """Compile the solvers now, so that the first start is quick."""
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    from cautio.warm_up import warm_up
+
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        for_models = pool.submit(warm_up, logs=False)
+        warm_up(models=False)
+        for_models.result()
+
+
+@app.command()
+def openapi() -> None:
+    """Print the OpenAPI document."""
+    from cautio.server.http.openapi import openapi_document
+
+    typer.echo(json.dumps(openapi_document(), indent=2, ensure_ascii=False))

@@ -1,0 +1,50 @@
+"""Write a log as Parquet that reads back as the same transitions."""
+
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from cautio.data.log import ENDS_EPISODE, NO_HISTORY, NO_SUCCESSOR, TERMINAL, TIMEOUT, Log
+
+_GROUP_ROWS = 262_144
+
+
+def write_parquet(log: Log, file: BinaryIO) -> None:
+    """Rows whose lagged state is incomplete are left out. `row` keeps the others' numbers."""
+    ends = log.flags & ENDS_EPISODE > 0
+    episodes, kept = ends.cumsum() - ends, np.flatnonzero(log.flags & NO_HISTORY == 0)
+    is_text = any(isinstance(action, str) for action in log.actions)
+    actions = pa.array([str(action) for action in log.actions] if is_text else log.actions)
+
+    # A terminal column that is never set would say that no episode here terminated.
+    may_terminate = log.marks_terminals or (log.flags & TERMINAL).any()
+
+    def table(rows: Any) -> Any:
+        numbers, flags, d = log.table[rows], log.flags[rows], len(log.coordinates)
+
+        def column(i: int) -> Any:
+            is_missing = flags & NO_SUCCESSOR > 0 if d <= i < 2 * d else None
+            return pa.array(numbers[:, i].astype(f"float{log.bits[i]}"), mask=is_missing)
+
+        state, successor = (
+            pa.StructArray.from_arrays([column(first + i) for i in range(d)], log.coordinates)
+            for first in (0, d)
+        )
+        return pa.table(
+            {
+                "row": log.in_file(rows),
+                "episode": episodes[rows],
+                "state": state,
+                "action": actions.take(log.codes[rows]),
+                "reward": column(2 * d),
+                "next_state": successor,
+                **({"terminal": flags & TERMINAL > 0} if may_terminate else {}),
+                "timeout": flags & TIMEOUT > 0,
+            }
+        )
+
+    with parquet.ParquetWriter(file, table(kept[:1]).schema) as writer:
+        for start in range(0, len(kept), _GROUP_ROWS):
+            writer.write_table(table(kept[start : start + _GROUP_ROWS]))

@@ -1,0 +1,125 @@
+"""From a file's rows to a log: their order, their episodes, and which are transitions at all."""
+
+import numpy as np
+
+from cautio.data.lengths import is_chained_in_order
+from cautio.data.log import ENDS_EPISODE, NO_SUCCESSOR, TERMINAL, Log
+from cautio.data.reading.ends import (
+    read_flags,
+    read_starts,
+    require_no_other_flags,
+    require_plain_state,
+)
+from cautio.data.reading.links import check_given_links, check_own_links
+from cautio.data.reading.padding import drop_padding, drop_unfilled
+from cautio.data.reading.plan import require_one_input
+from cautio.data.reading.rows import STORED_EPISODE, Rows
+from cautio.tables.clocks import clocks_among, counts_evenly
+from cautio.tables.column import Column
+from cautio.tables.names import coordinate_of, is_info, may_be_id
+from cautio.tables.options import Options
+from cautio.tables.roles import require_present
+from cautio.tables.runs import ends_of, groups_of, runs_of, takes_turns
+from cautio.values import LARGEST_NUMBER
+
+
+def lay_out(rows: Rows, bits: list[int], options: Options) -> Log:
+    """Each unplaced column is moved to the role that it turns out to have."""
+    constants = [column.name for column in rows.having("unplaced") if column.label_count == 1]
+    require_one_input(rows.roles, options.columns, constants)
+    read_flags(rows, options)
+    if options.padding is not False:
+        drop_unfilled(rows, ends_of(groups_of(_ids(rows), len(rows))))
+    _put_in_order(rows, options)
+    read_starts(rows, options)
+    require_no_other_flags(rows, options)
+    if rows.is_series:
+        names = rows.roles["state"]
+        is_named = "state" in options.columns or coordinate_of(names[0])[0].startswith("state:")
+        require_plain_state(rows, [] if is_named else rows.coordinates)
+        rows.successors[:-1] = rows.states[1:]
+    _mark_missing_successors(rows)
+    drop_padding(rows, options)
+    _require_actions_and_rewards(rows)
+    (check_own_links if rows.is_series else check_given_links)(rows, options)
+    if (options.lags or options.action_lags) and not rows.is_series:
+        rows.flags[~is_chained_in_order(rows.table)] |= ENDS_EPISODE
+    for name in [*rows.roles.get("unplaced", [])]:
+        rows.assign(name, "ignore")
+    return _as_log(rows, bits, options)
+
+
+def _ids(rows: Rows) -> list[Column]:
+    stored = [rows.columns[STORED_EPISODE]] if STORED_EPISODE in rows.columns else []
+    return [*stored, *rows.having("episode")]
+
+
+def _put_in_order(rows: Rows, options: Options) -> None:
+    """Transitions that bring their own successors need only the ends of their episodes."""
+    if not (rows.is_series or options.lags or options.action_lags or options.shift):
+        groups = groups_of(_ids(rows), len(rows))
+        if takes_turns(groups) and (np.diff(order := groups.argsort(kind="stable")) < 0).any():
+            rows.keep(order)
+            groups = groups[order]
+        rows.flags[ends_of(groups)] |= ENDS_EPISODE
+        for column in rows.having("step"):
+            if column.numbers is not None and counts_evenly(column.numbers, ~rows.is_last):
+                ticks = np.diff(column.numbers)
+                rows.flags[:-1][ticks * np.median(ticks) < 0] |= ENDS_EPISODE
+        return
+    for column in rows.having("unplaced") if "episode" not in options.columns else ():
+        if may_be_id(column.name) and 3 * column.label_count <= 2 * len(rows):
+            rows.assign(column.name, "episode")
+    others = [column for column in rows.having("unplaced") if not is_info(column.name)]
+    clocks = clocks_among(rows.having("step"), [] if options.columns.get("step") == [] else others)
+    runs = runs_of(_ids(rows), clocks, len(rows), "episode" in options.columns)
+    if runs.order is not None:
+        rows.keep(runs.order)
+    rows.flags[runs.is_last] |= ENDS_EPISODE
+    for name in runs.clocks:
+        rows.assign(name, "step")
+
+
+def _mark_missing_successors(rows: Rows) -> None:
+    """A terminal row's successor may be anything, and that of any last row may be blank."""
+    if rows.is_series:
+        rows.flags[rows.is_last] |= NO_SUCCESSOR
+        return
+    if -LARGEST_NUMBER <= rows.successors.min() <= rows.successors.max() <= LARGEST_NUMBER:
+        return
+    is_missing = ~(np.abs(rows.successors) <= LARGEST_NUMBER).all(axis=1)
+    is_blank = np.isnan(rows.successors).all(axis=1) & rows.is_last
+    for row in np.flatnonzero(is_missing & ~is_blank & ~rows.flagged(TERMINAL))[:1].tolist():
+        column = int(np.argmin(np.abs(rows.successors[row]) <= LARGEST_NUMBER))
+        is_empty = np.isnan(rows.successors[row, column])
+        fault = "is empty or NaN" if is_empty else f"is beyond ±{LARGEST_NUMBER}"
+        raise rows.fault(rows.sources[len(rows.coordinates) + column], row, fault)
+    rows.flags[is_missing] |= NO_SUCCESSOR
+    rows.successors[is_missing] = rows.states[is_missing]
+
+
+def _require_actions_and_rewards(rows: Rows) -> None:
+    for role, is_blank, fault in (
+        ("action", rows.codes < 0, "is empty"),
+        ("reward", np.isnan(rows.rewards), "is empty or NaN"),
+    ):
+        if is_blank.any():
+            raise rows.fault(rows.roles[role][0], int(is_blank.argmax()), fault)
+
+
+def _as_log(rows: Rows, bits: list[int], options: Options) -> Log:
+    lacking = rows.flagged(NO_SUCCESSOR)
+    rows.successors[lacking] = rows.states[lacking]
+    is_taken = np.bincount(rows.codes, minlength=len(rows.actions)) > 0
+    actions = [action for action, taken in zip(rows.actions, is_taken, strict=True) if taken]
+    codes = rows.codes if is_taken.all() else (is_taken.cumsum() - 1).astype(np.int32)[rows.codes]
+    bits = [min(width, 32) for width in bits] if options.float32 else bits
+    log = Log(rows.table, codes, rows.flags, actions, rows.coordinates, bits)
+    if rows.roles.keys() & {"terminal", "not_terminal"} and not rows.flagged(TERMINAL).any():
+        log.marks_terminals = True
+    if not np.array_equal(rows.file_rows, np.arange(len(rows))):
+        log.file_rows = rows.file_rows
+    exact = rows.sources if options.exact is True else options.exact or []
+    require_present(exact, [*dict.fromkeys(rows.sources)])
+    log.exact = [i for i, name in enumerate(rows.sources) if name in exact]
+    return log

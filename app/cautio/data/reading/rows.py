@@ -1,0 +1,135 @@
+"""A file's rows as they stand, before it is known how they follow each other."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cautio.assumptions.declared import Action
+from cautio.data.log import ENDS_EPISODE, TERMINAL, TIMEOUT
+from cautio.data.reading.actions import Actions
+from cautio.data.reading.table import Table
+from cautio.errors import UnreadableFileError
+from cautio.numerics.arrays import Floats, Ints
+from cautio.tables.column import Column, Gatherer, Mask
+from cautio.tables.options import Roles
+from cautio.tables.source import CellError, Limits, Source, cell_error, unreadable
+
+# The name of the column that numbers episodes which the file stores apart.
+STORED_EPISODE = "\0episode"
+_ROWS_NAMED = 5
+_TRANSITION_ROLES = ("state", "next_state", "action", "reward", "ignore", "unplaced")
+
+
+@dataclass
+class Rows:
+    table: Floats  # as in a Log, but a blank successor or reward is NaN
+    codes: NDArray[np.int32]  # positions in `actions`; a blank is −1
+    flags: NDArray[np.uint8]
+    actions: list[Action]
+    coordinates: list[str]
+    sources: list[str]  # for each column of the table, the file's
+    columns: dict[str, Column]
+    roles: Roles
+    file_rows: Ints
+    lines: Ints | None  # by file row, in a text file
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def is_series(self) -> bool:
+        """Whether successors have to be taken from the next row."""
+        return "next_state" not in self.roles
+
+    @property
+    def states(self) -> Floats:
+        return self.table[:, : self.table.shape[1] // 2]
+
+    @property
+    def successors(self) -> Floats:
+        return self.table[:, self.table.shape[1] // 2 : -1]
+
+    @property
+    def rewards(self) -> Floats:
+        return self.table[:, -1]
+
+    @property
+    def is_last(self) -> Mask:
+        return self.flagged(ENDS_EPISODE)
+
+    @property
+    def is_first(self) -> Mask:
+        return np.append(True, self.is_last[:-1])
+
+    @property
+    def is_explained(self) -> Mask:
+        """Whether the file says why the episode ends here."""
+        return self.flagged(TERMINAL | TIMEOUT)
+
+    def flagged(self, bits: int) -> Mask:
+        return np.asarray(self.flags & bits > 0)
+
+    def having(self, role: str) -> list[Column]:
+        return [self.columns[name] for name in self.roles.get(role, []) if name in self.columns]
+
+    def assign(self, name: str, role: str) -> None:
+        """Give an unplaced column the role that it turns out to have."""
+        if name in self.roles.get("unplaced", []):
+            self.roles["unplaced"].remove(name)
+            self.roles.setdefault(role, []).append(name)
+
+    def keep(self, rows: Ints) -> None:
+        """Only these rows, in this order."""
+        self.table, self.codes, self.flags = self.table[rows], self.codes[rows], self.flags[rows]
+        self.file_rows = self.file_rows[rows]
+        self.columns = {name: column.taken(rows) for name, column in self.columns.items()}
+
+    def some(self, marked: Mask) -> list[int]:
+        """The first few marked rows, as the file counts them."""
+        return [int(row) for row in np.sort(self.file_rows[marked])[:_ROWS_NAMED]]
+
+    def fault(self, name: str, row: int, fault: str) -> UnreadableFileError:
+        in_file = int(self.file_rows[row])
+        line = None if self.lines is None else int(self.lines[in_file])
+        return cell_error(name, in_file, fault, line=line)
+
+    @contextmanager
+    def placing_errors(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except CellError as error:
+            raise self.fault(name, error.row, error.fault) from None
+
+
+def read_rows(source: Source, roles: Roles, limits: Limits) -> tuple[Rows, list[int]]:
+    """The rows, and the bits of the type in which each column of their table came."""
+    (action,) = roles["action"]
+    actions, table = Actions(source, action, limits.actions), Table(source, roles, limits)
+    marking = [name for role in roles if role not in _TRANSITION_ROLES for name in roles[role]]
+    others = Gatherer(marking, roles.get("unplaced", []), source.decimal_comma)
+    wanted = {name: None for role, names in roles.items() if role != "ignore" for name in names}
+    count, codes, lines, starts = 0, [], [], []
+    for batch in source.batches(list(wanted)):
+        batch.first_row, count = count, count + len(batch)
+        limits.require("rows", count)
+        others.add(batch)
+        limits.require("unpacked_bytes", others.nbytes)
+        table.add(batch)
+        codes.append(batch.read(action, actions.encode))
+        lines += [] if batch.lines is None else [batch.lines]
+        starts += [] if batch.episode is None else [batch.first_row]
+    if count == 0:
+        raise unreadable("The file has no rows.")
+    columns = others.finish()
+    if starts:
+        numbered = np.arange(len(starts)).repeat(np.diff(starts, append=count))
+        columns[STORED_EPISODE] = Column(STORED_EPISODE, pa.array(numbered))
+    labels, renumbered = actions.finish(np.concatenate(codes))
+    flags, in_text = np.zeros(count, np.uint8), np.concatenate(lines) if lines else None
+    described = labels, table.coordinates(), table.sources(), columns, roles
+    rows = Rows(table.finish(count), renumbered, flags, *described, np.arange(count), in_text)
+    return rows, table.bits()

@@ -1,0 +1,1 @@
+"""What the library and the client share: their calls, uploads and answers."""

@@ -1,0 +1,89 @@
+"""What a file claims, and what its certificates prove of that."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from cautio import checker
+from cautio.interface.text import at_least, at_most, on_range, spelt
+
+# In an answer, each certificate, and the fields that repeat its claim with their names there.
+_PROOFS = {
+    "certificate": {"lower_bound": "lower_bound", "steps_on_range": "steps_on_range"},
+    "upper_certificate": {"upper_bound": "upper_bound", "upper_steps_on_range": "steps_on_range"},
+    "regret_certificate": {"regret": "regret", "proved_optimal": "proved_optimal"},
+}
+
+
+def _is_answer(content: Any) -> bool:
+    return isinstance(content, dict) and "certificate" in content and "format" not in content
+
+
+def certificates_in(content: Any) -> dict[str, Any]:
+    if not _is_answer(content):
+        return {"certificate": content}
+    return {
+        name: content[name]
+        for name in _PROOFS
+        if name == "certificate" or content.get(name) is not None
+    }
+
+
+def check(content: Any, verify: Callable[[Any], checker.Verdict]) -> list[checker.Verdict]:
+    """A verdict for each certificate, or one that says why the file is not valid."""
+    verdicts = {}
+    for name, certificate in certificates_in(content).items():
+        verdicts[name] = verify(certificate)
+        if not verdicts[name]:
+            return [verdicts[name]]
+    reason = _objection(content, verdicts) if _is_answer(content) else None
+    return [checker.Verdict(False, reason)] if reason else list(verdicts.values())
+
+
+def _objection(answer: Any, verdicts: dict[str, Any]) -> str | None:
+    """An answer must say what its certificates prove, and they must be of one question."""
+    if "upper_bound" in answer and "upper_certificate" not in verdicts:
+        return "The answer's upper_bound has no upper_certificate."
+    question = verdicts["certificate"].question
+    for proof, verdict in verdicts.items():
+        for position, (field, name) in enumerate(_PROOFS[proof].items()):
+            is_due = position == 0 or field in answer
+            if is_due and (name not in verdict.claim or answer.get(field) != verdict.claim[name]):
+                return f"The answer's {field} is not what its {proof} proves."
+        # A regret also assumes something of the actions that were not chosen.
+        own = answer[proof]["chosen"]["question"] if "regret" in verdict.claim else verdict.question
+        if differing := [key for key in own | question if own.get(key) != question.get(key)]:
+            return (
+                f"The answer's certificates are not of one question: they differ in {differing[0]}."
+            )
+    is_untold = answer.get("verdict") == "cannot_tell"
+    if answer.get("actions") != (None if is_untold else question["actions"]):
+        return "The answer and its certificates are not of one question: they differ in actions."
+    return None
+
+
+def unchecked(content: Any) -> list[str]:
+    """An answer's other fields have no certificate."""
+    if not _is_answer(content):
+        return []
+    proved = {field for proof in certificates_in(content) for field in _PROOFS[proof]}
+    return [name for name in content if name not in {"actions", *_PROOFS, *proved}]
+
+
+def statement(claim: Any, question: Any) -> str:
+    assumed, low = dict(question), claim.get("lower_bound")
+    actions, start = spelt(assumed.pop("actions")), spelt(assumed.pop("initial_state"))
+    bound = (
+        f"at most {at_most(claim['upper_bound'])}" if low is None else f"at least {at_least(low)}"
+    )
+    lines = [f"Valid: {actions} from ({start}) returns {bound}."]
+    if "regret" in claim:
+        lead = (
+            "does better"
+            if claim["proved_optimal"]
+            else f"beats it by more than {at_most(claim['regret'])}"
+        )
+        lines.append(f"No other sequence of {spelt(claim['among'])} {lead}.")
+    if count := claim["steps_on_range"]:
+        lines.append(on_range(count, len(question["actions"]), "That bound"))
+    return "\n  ".join([*lines, f"It assumes {json.dumps(assumed)}"])

@@ -1,0 +1,1 @@
+"""The compiler's set-up, arrays, deadlines and the conic solver."""

@@ -1,0 +1,92 @@
+"""What backs a bound in an answer, or why there is none."""
+
+import math
+from typing import Any, cast
+
+from cautio.assumptions.declared import Action
+from cautio.certificates.certificate import certify
+from cautio.certificates.format import Certificate
+from cautio.certificates.steps import steps_of
+from cautio.errors import ContradictionError, InvalidInputError
+from cautio.lipschitz.problem import CURVATURE, EXACT, METHODS, STATUSES, TIGHTEST, Method, Problem
+from cautio.numerics.arrays import excess
+from cautio.operations.answers import Evidence
+from cautio.operations.context import Context
+from cautio.operations.edges import leaves_region, too_far
+from cautio.reachability.guarantee import Guarantee
+from cautio.reachability.rewards import RANGE
+
+
+def method_code(context: Context, method: Method | None) -> int:
+    """None stands for the tightest."""
+    code = TIGHTEST if method is None else METHODS.index(method)
+    if code == CURVATURE and not any(r.is_curved for r in context.assumptions.rules.values()):
+        raise InvalidInputError(
+            "The curvature method needs curvature.dynamics or curvature.reward. Diagnostics "
+            "propose values.",
+            field="curvature",
+        )
+    return code
+
+
+def evidence(
+    context: Context,
+    initial_state: list[float],
+    problem: Problem,
+    actions: list[Action],
+    found: Guarantee,
+) -> Evidence:
+    """What backs a lower bound or, for negated rewards, an upper bound."""
+    fields: dict[str, Any] = {"steps": steps_of(context.sample, problem, actions, found)}
+    if found.method == EXACT:
+        fields["gap"] = fields["witness"] = None
+        if witness := found.witness:
+            fields["gap"] = excess(witness.value, found.value)
+            fields["witness"] = {
+                "states": context.unscaled(witness.states).tolist(),
+                "rewards": (problem.sign * witness.rewards).tolist(),
+                "value": problem.sign * witness.value,
+                "slack": witness.slack,
+            }
+    fields["certificate"] = certificate_of(context, initial_state, actions, problem.sign, found)
+    if problem.sign < 0:
+        fields = {"status": STATUSES[found.status], **fields}
+        fields = {f"upper_{name}": value for name, value in fields.items()}
+    return cast(Evidence, fields)
+
+
+def upper_head(found: Guarantee) -> Evidence:
+    """An upper bound, for the top of an answer."""
+    return {"upper_bound": -found.value, "upper_steps_on_range": len(found.on_range)}
+
+
+def certificate_of(
+    context: Context,
+    initial_state: list[float],
+    actions: list[Action],
+    sign: float,
+    found: Guarantee,
+) -> Certificate:
+    question = context.stated(initial_state, actions, found.trace is not None)
+    return certify(context.sample, question, sign, found)
+
+
+def require_bound(context: Context, found: Guarantee, subject: str) -> Guarantee:
+    """Refuse if the proof stops early and no range covers the rest, or the range is false."""
+    region, trace = context.assumptions.scope.region, found.trace
+    if trace is None:
+        return found
+    if found.value == -math.inf and trace.far_action >= 0:
+        raise too_far(context, trace, subject)
+    if found.value == -math.inf and region:
+        raise leaves_region(context, region, trace, subject)
+    for t, move in enumerate(trace.moves):
+        low, high = move.floor.least, -move.opposite.least
+        if move.opposite.source == RANGE and low - high > 1e-12 * abs(high):
+            raise ContradictionError(
+                f"The other assumptions put the reward of step {t} of {subject} outside "
+                "reward_range. Widen the range: it must hold everywhere.",
+                field="reward_range",
+                step=t,
+            )
+    return found

@@ -1,0 +1,177 @@
+"""Check a certificate against the data that it is about."""
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cautio import checker
+from cautio.assumptions.declared import Assumptions, Scope
+from cautio.audit.whole import audit
+from cautio.certificates.format import Certificate
+from cautio.certificates.question import assumptions_in
+from cautio.data.sample import Sample
+from cautio.decisions.ranking import GLANCE
+from cautio.errors import InvalidInputError, TimeLimitError, TooLargeError, UnboundedGrowthError
+from cautio.lipschitz.problem import (
+    CURVATURE,
+    TIGHTEST,
+    TRUST_REGION,
+    Problem,
+    pose,
+    require_finite,
+)
+from cautio.numerics.deadlines import Deadline, is_cancelled, is_overdue, share_of
+from cautio.operations.answers import VerifyAnswer
+from cautio.operations.context import EPISODES_END
+from cautio.reachability.guarantee import guarantee
+from cautio.reachability.terms import Terms, terms_of
+from cautio.server.settings import Settings
+from cautio.values import LARGEST_NUMBER
+
+# The data within a scope, given whether episodes are declared to end.
+Data = Callable[[Scope | None, bool | None], Sample]
+
+
+def verify_certificate(
+    data: Data, certificate: Any, deadline: Deadline, settings: Settings
+) -> VerifyAnswer:
+    """The exact check, and then the audit of all the data under the certificate's assumptions."""
+
+    def tick() -> None:
+        if is_overdue(deadline):
+            raise TimeLimitError("The check did not end in time. Raise time_limit.")
+
+    def has(action: Any, state: Any, reward: float, next_state: Any) -> bool:
+        return sample.holds(action, np.array([*state, *next_state, reward]))
+
+    sample, usual = data(None, _declares_ends(certificate)), checker.Limits()
+    limits = checker.Limits(
+        max(usual.steps, settings.max_horizon), max(usual.dimensions, settings.max_dimensions)
+    )
+    logged = [*sample.actions, *sample.unbounded_actions]
+    verdict = checker.verify(certificate, has, logged_actions=logged, limits=limits, tick=tick)
+    if verdict.limit is not None:
+        raise TooLargeError(str(verdict.reason), field="certificate", limit=verdict.limit)
+    if verdict.reason:
+        return {"valid": False, "reason": verdict.reason}
+    is_regret = certificate["format"] == checker.REGRET_FORMAT
+    for part in [certificate["chosen"], *certificate["cover"]] if is_regret else [certificate]:
+        tick()
+        try:
+            reason = _objection(sample, data, part, deadline)
+        except InvalidInputError as error:
+            reason = f"The data contradict the certificate's assumptions. {error.detail}"
+        if reason:
+            return {"valid": False, "reason": reason}
+    if is_cancelled(deadline):
+        tick()
+    # A whole number may be longer than the answer's encoder takes.
+    proved = json.dumps({"valid": True, "claim": verdict.claim, "question": verdict.question})
+    answer: VerifyAnswer = json.loads(
+        proved, parse_int=lambda x: int(x) if len(x) < 19 else float(x)
+    )
+    return answer
+
+
+def _declares_ends(certificate: Any) -> bool | None:
+    """It has not been checked yet, so it may have any shape."""
+    found = certificate.get("chosen", certificate) if isinstance(certificate, dict) else None
+    for name in ("question", "episodes_end"):
+        found = found.get(name) if isinstance(found, dict) else None
+    return True if found is True else None
+
+
+def _objection(
+    whole: Sample, data: Data, certificate: Certificate, deadline: Deadline
+) -> str | None:
+    """A proof cites a few rows. The others can still refute what it rests on."""
+    question = certificate["question"]
+    if len(question["initial_state"]) != whole.dimension:
+        return "The certificate's states have another length than those in the data."
+    assumptions = assumptions_in(question)
+    sample, scale = data(assumptions.scope, _declares_ends(certificate)), assumptions.scope.scale
+    is_open = whole.has_unexplained_ends or (whole.may_terminate and "region" in question)
+    if is_open and len(question["actions"]) > 1 and "episodes_end" not in question:
+        return "Episodes may end in these data, and the certificate does not state episodes_end."
+    if not whole.has_successors:
+        is_one_step = "region" not in question and len(question["actions"]) == 1
+        if not (is_one_step or (question.get("episodes_end") and "region" in question)):
+            return EPISODES_END
+        for j, cited in enumerate(certificate["transitions"]):
+            row = np.array([*cited["state"], *cited["next_state"], cited["reward"]], np.float64)
+            if not sample.holds(cited["action"], row / ((*scale, *scale, 1) if scale else 1)):
+                return f"certificate.transitions[{j}] is a terminal row."
+    # Whether the last digit is exact is for the certificate's tolerances to say.
+    printed = sample.as_printed()
+    for action, stated in assumptions.rules.items():
+        # Blends can magnify an error without limit, so even rounding must be owned up to.
+        for name, rule in stated.named().items() if stated.is_curved else ():
+            if rule.lipschitz < math.inf and rule.noise < printed.rounding(
+                rule, printed.output(name)
+            ):
+                return f"tolerance.{name} of the action {action!r} is below the data's rounding."
+    codes = sample.encode(question["actions"], "actions")
+    # The other actions are not audited. Kernels only need some constants in their place.
+    rules = {
+        u: assumptions.rules.get(u) or assumptions.rules[question["actions"][0]]
+        for u in sample.actions
+    }
+    if len({entry.known is None for entry in rules.values()}) > 1:
+        return "The certificate has a known_reward for only some of its actions."
+    assumptions = replace(assumptions, rules=rules)
+    problem = pose(sample, assumptions).asking(np.zeros(whole.dimension), codes, deadline)
+    audit(sample, assumptions, problem, set(codes.tolist()))
+    return _crossing(sample, assumptions, problem, certificate)
+
+
+def _limit_of_listed(opposite: Problem, terms: Terms, method: int, listed: int) -> float:
+    """With only the range after the listed steps.
+
+    A tube may stop because the data do. It then claims nothing of the constants further out.
+    """
+    head = opposite._replace(actions=opposite.actions[:listed])
+    most = terms.highest if opposite.sign < 0 else -terms.lowest
+    most = max(most, 0.0) if terms.episodes_end else most
+    rest = [opposite.discount**t * most for t in range(listed, len(opposite.actions))]
+    return math.fsum(rest) - (guarantee(head, terms, method, GLANCE).value if listed else 0.0)
+
+
+def _crossing(
+    sample: Sample, assumptions: Assumptions, problem: Problem, certificate: Certificate
+) -> str | None:
+    """Where any system fits, no lower bound is above an upper one."""
+    question, proof = certificate["question"], certificate["proof"]
+    start = np.array(question["initial_state"], np.float64) / (assumptions.scope.scale or 1.0)
+    # The solvers take only what a question could have asked.
+    if question["discount"] > 1 or np.abs(start).max() > LARGEST_NUMBER:
+        return "The certificate's discount or initial state is one that no question may have."
+    is_lower = "lower_bound" in certificate
+    claim = certificate["lower_bound"] if is_lower else -certificate["upper_bound"]
+    opposite = problem._replace(
+        start=start,
+        discount=float(question["discount"]),
+        sign=-1.0 if is_lower else 1.0,
+        deadline=share_of(problem.deadline, 0.5),
+    )
+    try:
+        require_finite(sample, opposite)
+    except UnboundedGrowthError as error:
+        return f"The claim cannot be compared with the data. {error.detail}"
+    # About the work that went into the certificate, short of branching.
+    is_tube = proof["kind"] == "tube"
+    method = TIGHTEST if "nodes" in proof else CURVATURE if is_tube else TRUST_REGION
+    terms = terms_of(sample, assumptions) if is_tube or assumptions.reward_range else None
+    limit = -guarantee(opposite, terms, method, GLANCE).value
+    if claim > limit and terms and proof["kind"] == "tube":
+        limit = max(limit, _limit_of_listed(opposite, terms, method, len(proof["steps"])))
+    if claim <= limit:
+        return None
+    other = f"at most {limit}" if is_lower else f"at least {-limit}"
+    return (
+        f"Under the same assumptions the data prove a return of {other}, so no system fits them "
+        "and the claim rests on that contradiction."
+    )

@@ -1,0 +1,1 @@
+"""One request, one function and one answer for each question about hidden state."""

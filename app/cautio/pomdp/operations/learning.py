@@ -1,0 +1,250 @@
+"""Questions that learn a policy with memory: from rewards, or from demonstrations."""
+
+from itertools import islice
+from typing import Literal, NamedTuple, NotRequired
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from cautio.errors import InvalidInputError, TimeLimitError
+from cautio.numerics.deadlines import Deadline, deadline_in, seconds_left, share_of, with_grace
+from cautio.pomdp.learning import imitation
+from cautio.pomdp.learning.ascent import Learned, Schedule, ascend
+from cautio.pomdp.learning.episodes import Episodes
+from cautio.pomdp.learning.gradients import FromEpisodes, InModel, Sampled
+from cautio.pomdp.model import Model
+from cautio.pomdp.names import Names
+from cautio.pomdp.objective import Objective
+from cautio.pomdp.operators import OperatorPolicy, Operators, follow
+from cautio.pomdp.policy_format import Alphabet, PolicyDocument, operators_document, read_policy
+
+Ending = Literal["finished", "time_limit"]
+
+_MOST_DEPARTURES = 10_000
+
+
+class Response(TypedDict):
+    """An observation, or null before any, and the action that answered it."""
+
+    observation: str | None
+    action: str
+
+
+class Ascent(TypedDict):
+    """`curve` follows the best run at every fifth iteration. It is a guide, not a bound."""
+
+    status: Ending
+    policy: PolicyDocument
+    curve: list[float]
+    core_histories: NotRequired[list[list[Response]]]
+
+
+class GradientAnswer(Ascent):
+    """The policy earns at least `value` in the model."""
+
+    value: float
+
+
+class SampledGradientAnswer(Ascent):
+    """The estimate is on the held-out episodes, which chose the policy. It is no bound."""
+
+    estimated_value: float
+    standard_error: float
+    effective_episodes: float
+    logged_value: float
+
+
+class RankTried(TypedDict):
+    rank: int
+    method: imitation.Method
+    log_loss: float
+
+
+class ImitationAnswer(RankTried):
+    """Losses are in nats a step and, like `accuracy`, on held-out episodes."""
+
+    status: Ending
+    accuracy: float
+    memoryless_log_loss: float
+    tried: list[RankTried]
+    policy: PolicyDocument
+
+
+class Departure(TypedDict):
+    """`row` is the first of a run of flagged rows, and `surprise` the highest in that run."""
+
+    row: int
+    rows: int
+    surprise: float
+
+
+class DeparturesAnswer(TypedDict):
+    """`departures` lists at most 10,000."""
+
+    log_loss: float
+    accuracy: float
+    threshold: float
+    flagged_rows: int
+    departures: list[Departure]
+
+
+def _ascent(
+    learned: Learned, document: PolicyDocument, actions: Names, observations: Names
+) -> Ascent:
+    answer: Ascent = {
+        "status": "finished" if learned.is_whole else "time_limit",
+        "policy": document,
+        "curve": learned.curve,
+    }
+    if learned.histories:
+        seen = [*observations, None]
+        answer["core_histories"] = [
+            [{"observation": seen[o], "action": actions[a]} for o, a in history]
+            for history in learned.histories
+        ]
+    return answer
+
+
+def ascend_in_model(
+    model: Model, objective: Objective, schedule: Schedule, deadline: Deadline
+) -> GradientAnswer:
+    if model.kind == "dec-pomdp":
+        raise InvalidInputError(
+            "Policy gradient is for one agent. Plan for a team instead.", field="id"
+        )
+    climbing = share_of(deadline, 0.95)
+    learned = ascend(
+        InModel(model, objective, schedule.memory, climbing),
+        len(model.observations),
+        len(model.actions),
+        schedule,
+        climbing,
+    )
+    policy = OperatorPolicy(Operators.controller(learned.matrices), model.kind == "mdp")
+    document = operators_document(policy, model.actions, model.observations)
+    document["horizon"], document["discount"] = objective
+    return {
+        **_ascent(learned, document, model.actions, model.observations),
+        "value": policy.value(model, objective, with_grace(deadline)).low,
+    }
+
+
+def ascend_on_episodes(
+    episodes: Episodes, discount: float, schedule: Schedule, deadline: Deadline
+) -> SampledGradientAnswer:
+    episodes = episodes.as_observed()
+    episodes.require("reward", "probability")
+    actions, observations = episodes.names["action"], episodes.names["observation"]
+    training, held_out = (
+        Sampled(part, discount) for part in episodes.split(np.random.default_rng(schedule.seed))
+    )
+    learned = ascend(
+        FromEpisodes(training, held_out), len(observations), len(actions), schedule, deadline
+    )
+    document = operators_document(
+        OperatorPolicy(Operators.controller(learned.matrices), episodes.observes_first),
+        actions,
+        observations,
+    )
+    document["horizon"], document["discount"], found = (
+        int(np.diff(episodes.starts).max()),
+        discount,
+        held_out.of(learned.matrices),
+    )
+    return {
+        **_ascent(learned, document, actions, observations),
+        "estimated_value": found.value,
+        "standard_error": found.doubt,
+        "effective_episodes": found.effective_episodes,
+        "logged_value": float(
+            discount**episodes.steps @ episodes.rewards / (len(episodes.starts) - 1)
+        ),
+    }
+
+
+class Imitating(NamedTuple):
+    ranks: range
+    methods: list[imitation.Method]
+    window: int
+    false_alarms: float
+    seed: int
+
+
+def imitate(episodes: Episodes, options: Imitating, deadline: Deadline) -> ImitationAnswer:
+    episodes, rng = episodes.as_observed(), np.random.default_rng(options.seed)
+    actions, observations = episodes.names["action"], episodes.names["observation"]
+    (training, held_out), shape = (
+        (part.tracks() for part in episodes.split(rng)),
+        (len(observations), len(actions)),
+    )
+    tried: list[imitation.Candidate] = []
+    try:
+        tried += imitation.candidates(
+            training, held_out, shape, options.ranks, options.methods, rng, deadline
+        )
+    except TimeLimitError:
+        if not tried:
+            raise
+    if not tried:
+        raise InvalidInputError(
+            "The demonstrations are too few or too short for a spectral fit of this rank.",
+            field="rank",
+        )
+    rank, method, loss, policy = imitation.simplest_good(tried)
+    document = operators_document(
+        OperatorPolicy(policy, episodes.observes_first), actions, observations
+    )
+    document["alarm"] = {
+        "window": options.window,
+        "threshold": imitation.threshold_of(policy, held_out, options.window, options.false_alarms),
+    }
+    return {
+        "status": "finished" if seconds_left(deadline) > 0 else "time_limit",
+        "rank": rank,
+        "method": method,
+        "log_loss": loss,
+        "accuracy": float((follow(policy, held_out).likeliest == held_out.actions).mean()),
+        "memoryless_log_loss": float(
+            imitation.surprises(
+                imitation.fitted(training, shape, 1, rng, deadline_in(60.0, deadline)), held_out
+            ).mean()
+        ),
+        "tried": [{"rank": c.rank, "method": c.method, "log_loss": c.loss} for c in tried],
+        "policy": document,
+    }
+
+
+def departures(episodes: Episodes, document: PolicyDocument) -> DeparturesAnswer:
+    alphabet, episodes = Alphabet.of_policy(document), episodes.as_observed()
+    policy, alarm = read_policy(document, alphabet), document.get("alarm")
+    if not (isinstance(policy, OperatorPolicy) and alarm):
+        raise InvalidInputError(
+            "This needs a policy with an alarm, as imitation gives.", field="policy.alarm"
+        )
+    if policy.observes_first != episodes.observes_first:
+        raise InvalidInputError(
+            "The policy and these episodes differ in whether the observation comes first.",
+            field="policy.observes_first",
+        )
+    tracks = episodes.named(
+        {"action": alphabet.actions[0], "observation": alphabet.observations[0]}
+    ).tracks()
+    scores = imitation.windowed(policy.operators, tracks, alarm["window"])
+    flagged = np.flatnonzero(scores > alarm["threshold"])
+    firsts = np.flatnonzero((np.diff(flagged, prepend=-2) > 1) | (episodes.steps[flagged] == 0))
+    runs = zip(
+        episodes.rows[flagged[firsts]].tolist(),
+        np.diff(firsts, append=len(flagged)).tolist(),
+        np.maximum.reduceat(scores[flagged], firsts).tolist(),
+        strict=True,
+    )
+    return {
+        "log_loss": float(imitation.surprises(policy.operators, tracks).mean()),
+        "accuracy": float((follow(policy.operators, tracks).likeliest == tracks.actions).mean()),
+        "threshold": alarm["threshold"],
+        "flagged_rows": len(flagged),
+        "departures": [
+            {"row": row, "rows": rows, "surprise": surprise}
+            for row, rows, surprise in islice(runs, _MOST_DEPARTURES)
+        ],
+    }

@@ -1,0 +1,197 @@
+"""A whole set of assumptions, tuned and back-tested on held-out episodes."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from typing_extensions import TypedDict
+
+from cautio.assumptions.declared import Action, Assumptions, Scope, Vector
+from cautio.audit.whole import audit
+from cautio.data.sample import Sample, is_inside
+from cautio.errors import ContradictionError, InvalidInputError, TimeLimitError
+from cautio.numerics.deadlines import Deadline, share_of
+from cautio.proposals.alignment import misalignment
+from cautio.proposals.back_test import BackTest, Split, back_test, split
+from cautio.proposals.constants import proposed_constants, rounded_up, shapes_of, with_rare_actions
+from cautio.proposals.probes import deviations, most_rows, posed, with_actions
+from cautio.proposals.region import ProposedRegion, region_of, rows_needed
+
+USUAL_HORIZON = 5
+
+_TUNING_TRIALS, _TRIALS, _LEAST_TRIALS = 48, 200, 8
+# Scales whose shares of counted steps are this close are told apart by their widths.
+_AS_MANY_STEPS = 0.05
+
+
+class ScaleCandidate(TypedDict):
+    """The figures are those of a short back-test."""
+
+    name: str
+    scale: list[float]
+    median_width: float | None
+    median_enclosure: float | None
+    steps_in_region: float | None
+    misses: int
+
+
+@dataclass
+class Proposal:
+    """Its assumptions have passed the audit of all rows, and its back-test has no miss."""
+
+    assumptions: Assumptions
+    region: ProposedRegion
+    scales: list[ScaleCandidate]
+    back_test: BackTest
+    unbounded_actions: list[Action]
+
+
+def propose(whole: Sample, horizon: int, deadline: Deadline) -> Proposal:
+    """Raises InvalidInputError with the reason why there is none, and TimeLimitError."""
+    if reason := misalignment(whole, deadline):
+        raise InvalidInputError(reason)
+    found = region_of(whole, deadline)
+    if found.region is None:
+        raise InvalidInputError(found.reason)
+    held = split(whole, found.region, most_rows(whole.dimension) // 2)
+    training = _training(whole, held)
+    scales, tested = _tuned(whole, held, training, horizon, deadline)
+    common = with_actions(whole, np.array([whole.codes[u] for u in training.actions]))
+    shapes = shapes_of(common.within(Scope(None, found.region)), deadline)
+    scope = Scope(tuple(scales[0]["scale"]), found.region)
+    sample = common.within(scope)
+    assumptions = proposed_constants(sample, shapes, deadline)
+    sample = sample if common is whole else whole.within(scope)
+    assumptions = with_rare_actions(assumptions, sample)
+    if found.ends_on_both_sides and (limits := _survival_range(whole)):
+        ranged = replace(assumptions, reward_range=limits)
+        assumptions = assumptions if _contradiction(sample, ranged, deadline) else ranged
+    if error := _contradiction(sample, assumptions, deadline):
+        raise InvalidInputError(f"No constants were found that pass the audit. {error.detail}")
+    return Proposal(assumptions, found, scales, tested, sample.unbounded_actions)
+
+
+def propose_for_either_end(whole: Sample, horizon: int, deadline: Deadline) -> Proposal | None:
+    """Assumptions that hold whether the log's unexplained ends are terminations or cut-offs."""
+    ending = whole.terminating()
+    try:
+        proposal = propose(ending, horizon, deadline)
+    except InvalidInputError:
+        return None
+    # Only episodes that are known to have terminated fix a range.
+    proposal.assumptions = replace(proposal.assumptions, reward_range=None)
+    cut_off = whole.within(proposal.assumptions.scope)
+    if cut_off.actions != list(proposal.assumptions.rules):
+        return None
+    return None if _contradiction(cut_off, proposal.assumptions, deadline) else proposal
+
+
+def _contradiction(
+    sample: Sample, assumptions: Assumptions, deadline: Deadline
+) -> ContradictionError | None:
+    """What a question's audit would find."""
+    try:
+        audit(sample, assumptions, posed(sample, assumptions, deadline)[0])
+    except ContradictionError as error:
+        return error
+    return None
+
+
+def _survival_range(whole: Sample) -> tuple[float, float] | None:
+    """The range of a task that pays one amount for going on, and one for the last step."""
+    rewards = whole.tree.table[:, -1]
+    going_on, last = np.delete(rewards, whole.terminal), rewards[whole.terminal]
+    if np.ptp(going_on) or np.ptp(last):
+        return None
+    paid = going_on.item(0), last.item(0), 0.0
+    return min(paid), max(paid)
+
+
+def _tuned(
+    whole: Sample, held: Split, training: Sample, horizon: int, deadline: Deadline
+) -> tuple[list[ScaleCandidate], BackTest]:
+    """The scales, best first, and the back-test of the best."""
+    shapes, scales, tried = shapes_of(training, deadline), list[ScaleCandidate](), {}
+    # The final constants and their audit need time too.
+    tuning = share_of(deadline, 0.5)
+    for name, scale in _scales(training).items():
+        limit = tuning if scales else deadline
+        try:
+            sample = training.within(Scope(scale, held.region))
+            assumptions = proposed_constants(sample, shapes, limit)
+            found = back_test(whole, held, sample, assumptions, horizon, _TUNING_TRIALS, limit)
+        except TimeLimitError:
+            if not scales:
+                raise
+            break
+        scales.append(
+            {
+                "name": name,
+                "scale": list(scale),
+                "median_width": found["median_width"],
+                "median_enclosure": found["median_enclosure"],
+                "steps_in_region": found["steps_in_region"],
+                "misses": found["misses"],
+            }
+        )
+        tried[name] = sample, assumptions
+    most_steps = max(candidate["steps_in_region"] or 0.0 for candidate in scales)
+    scales.sort(key=lambda candidate: _demerit(candidate, most_steps))
+    tested = back_test(whole, held, *tried[scales[0]["name"]], horizon, _TRIALS, deadline)
+    _require_passed(tested)
+    return scales, tested
+
+
+def _training(whole: Sample, held: Split) -> Sample:
+    """The rows in the region that go on and are not held out, of the actions that have enough."""
+    d, rows = whole.dimension, np.setdiff1d(held.training, whole.terminal)
+    codes, table = whole.codes_of(rows), whole.tree.table
+    is_used = is_inside(table[:, :d], held.region)
+    is_used[whole.terminal] = False
+    totals = np.bincount(whole.codes_of(np.flatnonzero(is_used)), minlength=len(whole.actions))
+    counts = np.minimum(totals, 2 * np.bincount(codes, minlength=len(totals)))
+    if counts.max() < rows_needed(d):
+        raise InvalidInputError(
+            f"No action has {rows_needed(d) // 2} rows in the region besides those that are held "
+            "out for the back-test. Log more episodes."
+        )
+    return whole.part(rows[counts[codes] >= rows_needed(d)])
+
+
+def _demerit(candidate: ScaleCandidate, most_steps: float) -> tuple[float, ...]:
+    """Enclosures decide between equal widths, as those of a constant reward are."""
+    width, enclosure = candidate["median_width"], candidate["median_enclosure"]
+    lost = max(most_steps - (candidate["steps_in_region"] or 0.0), _AS_MANY_STEPS)
+    return lost, math.inf if width is None else rounded_up(width), enclosure or 0.0
+
+
+def _require_passed(tested: BackTest) -> None:
+    if tested["misses"]:
+        raise InvalidInputError(
+            f"Constants from three quarters of the log missed in {tested['misses']} of "
+            f"{tested['trials']} trials on the rest, so new rows still show more than the old ones "
+            "did. The log may be too short, its noise may have no limit, or its episodes may "
+            "differ in something that the state leaves out."
+        )
+    if tested["trials"] < _LEAST_TRIALS:
+        raise InvalidInputError(
+            f"Only {tested['trials']} held-out rows start in the region and near the other rows, "
+            "which is too few to test a proposal. Log more episodes."
+        )
+
+
+def _scales(sample: Sample) -> dict[str, Vector]:
+    d, table = sample.dimension, sample.tree.table
+    states = table[:, :d]
+    usual = np.array(deviations(states))
+    steps = (table[:, d:-1] - states).std(axis=0)
+    steps = np.where(steps > 1e-6 * usual, steps, usual)
+    named = {
+        "standard deviation": usual,
+        "range": np.where(np.ptp(states, axis=0) > 0, np.ptp(states, axis=0), 1.0),
+        "step size": steps,
+        "between standard deviation and step size": np.sqrt(usual * steps),
+        "none": np.ones(d),
+    }
+    # In one dimension every scale gives the same bounds.
+    return {name: tuple(map(rounded_up, named[name])) for name in (named if d > 1 else ["none"])}

@@ -1,0 +1,1 @@
+"""The service around the library: HTTP, jobs, storage and the page."""

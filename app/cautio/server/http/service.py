@@ -1,0 +1,48 @@
+"""What all routes share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import orjson
+from fastapi import Request, Response
+
+from cautio.server.http.admission import Bodies, Gate
+from cautio.server.jobs.queue import Queue
+from cautio.server.settings import Settings
+from cautio.server.store.store import Store
+
+Result = TypeVar("Result")
+
+_LOOKUP_THREADS, _WAITING_LOOKUPS, _SUBMISSION_THREADS = 8, 512, 2
+_WAITING_FOR_EACH_UPLOAD = 8
+
+
+class Service:
+    """Each kind of work has its own gate, so that a flood of one leaves the others prompt."""
+
+    def __init__(self, settings: Settings, store: Store, queue: Queue) -> None:
+        self.settings, self.store, self.queue, self.bodies = (
+            settings,
+            store,
+            queue,
+            Bodies(settings),
+        )
+        uploads, wait = settings.max_uploads, settings.max_wait
+        self.questions = Gate(settings.max_running, settings.max_waiting, wait)
+        self.files = Gate(uploads, uploads * _WAITING_FOR_EACH_UPLOAD, wait)
+        self.lookups = Gate(_LOOKUP_THREADS, _WAITING_LOOKUPS, wait)
+        self.submissions = Gate(_SUBMISSION_THREADS, settings.max_waiting, wait)
+        self.gates = {name: gate for name, gate in vars(self).items() if isinstance(gate, Gate)}
+
+    async def look_up(self, request: Request, work: Callable[[Store], Result]) -> Result:
+        return await self.lookups.run(request, lambda _: work(store_of(request)))
+
+
+def store_of(request: Request) -> Store:
+    """As the request's key sees it."""
+    store: Store = request.scope["cautio.store"]
+    return store
+
+
+def json_response(content: Any, status: int = 200, **headers: str) -> Response:
+    return Response(orjson.dumps(content), status, headers, "application/json")

@@ -1,0 +1,209 @@
+"""The work of a job. Any task may run twice, and the second run changes nothing."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+import orjson
+
+from cautio.catalogue import resolve
+from cautio.errors import StorageError, TimeLimitError
+from cautio.numerics.deadlines import Deadline, deadline_in, is_cancelled
+from cautio.operations.batch import Batch
+from cautio.operations.kinds import batch_of
+from cautio.operations.requests import BatchRequest, Question, TimedRequest
+from cautio.pomdp.objective import Bounds
+from cautio.questions.call import Call
+from cautio.server.bodies import read_question
+from cautio.server.jobs.queue import Queue
+from cautio.server.jobs.service import BestSoFar
+from cautio.server.settings import Settings
+from cautio.server.store.database import storage_errors
+from cautio.server.store.jobs import ANSWER, PASSES, REQUEST, Job, part_name
+from cautio.server.store.store import Store
+
+Result = TypeVar("Result")
+
+# A part should take long enough to dwarf its turn in the queue, and be quick to redo.
+_PART_SECONDS, _MOST_PARTS, _PART_BYTES = 0.75, 2000, 16 * 2**20
+_TRIAL_SECONDS = 0.05
+_FIRST_LOOK_SECONDS, _GROWTH = 0.5, 4
+# No share of its time limit can have cut short an answer that came within this much of it.
+_UNHURRIED = 0.05
+_STORAGE_PATIENCE = 60
+_REPORT_SECONDS = 0.1
+
+
+class InterruptionError(Exception):
+    """The job was cancelled, or the worker is stopping."""
+
+
+@dataclass
+class Work:
+    """One job, as far as this worker has prepared it. Its tasks share it, and its `switch`."""
+
+    job: Job
+    settings: Settings
+    store: Store
+    queue: Queue
+    switch: Deadline
+
+    @cached_property
+    def request(self) -> TimedRequest:
+        with storage_errors():
+            body = self.store.jobs.path(self.job.id, REQUEST).read_bytes()
+        return read_question(self.job.kind, body, self.settings)
+
+    @cached_property
+    def batch(self) -> Batch:
+        assert isinstance(self.request, BatchRequest)
+        return batch_of(self.request, self._call())
+
+    def _call(self) -> Call:
+        began, last = time.monotonic(), -math.inf
+        allowed = self.request.time_limit or self.settings.default_time_limit
+
+        def report(bounds: Bounds) -> None:
+            nonlocal last
+            if (now := time.monotonic()) - last >= _REPORT_SECONDS:
+                best: BestSoFar = {"lower_bound": bounds.low, "limit": bounds.high}
+                with suppress(StorageError):
+                    self.store.jobs.advance(
+                        self.job.id, min((now - began) / allowed, 0.99), best=best
+                    )
+                last = now
+
+        return Call(self.settings, self.store, deadline_in(0.0, self.switch), report)
+
+    def _ask(self, kind: str, time_limit: float | None) -> Any:
+        request = self.request.model_copy(update={"time_limit": time_limit})
+        answer = resolve(kind).kind.ask(request, self._call())
+        if is_cancelled(self.switch):
+            raise InterruptionError
+        return answer
+
+    def start(self, job: Job) -> None:
+        jobs = self.store.jobs
+        if isinstance(self.request, Question) and not job.parts:
+            jobs.start(job.id, "audit")
+            self._ask("audit", self.settings.max_time_limit)
+            self._keep_passes()
+        if not jobs.start(job.id, "solving"):
+            return
+        if isinstance(self.request, BatchRequest):
+            self._split(job)
+            return
+        answer = self._improving() if resolve(job.kind).kind.is_anytime(self.request) else None
+        answer = answer or self._ask(job.kind, self.request.time_limit)
+        self._keep_passes()
+        self._keep(ANSWER, orjson.dumps(answer))
+        _patiently(lambda: jobs.advance(job.id, 0.0, best=best_of(answer)))
+        _patiently(lambda: jobs.finish(job.id, "succeeded"))
+
+    def _improving(self) -> Any:
+        """Ask again with ever more time, so that there is always a best answer so far."""
+        allowed = self.request.time_limit or self.settings.default_time_limit
+        began, seconds = time.monotonic(), _FIRST_LOOK_SECONDS
+        while 2 * _GROWTH * seconds <= allowed:
+            asked = time.monotonic()
+            try:
+                answer = self._ask(self.job.kind, seconds)
+            except TimeLimitError:
+                answer = None
+            taken, spent = time.monotonic() - asked, time.monotonic() - began
+            if is_cancelled(self.switch):
+                raise InterruptionError
+            if answer and taken < _UNHURRIED * seconds:
+                return answer
+            if answer:
+                with suppress(StorageError):
+                    # After a restart, the first looks are worse than the last one before it.
+                    known = self.store.jobs.get(self.job.id).best
+                    is_worse = known and known["lower_bound"] > answer["lower_bound"]
+                    best = known if is_worse else best_of(answer)
+                    self.store.jobs.advance(self.job.id, spent / allowed, best=best)
+            if answer and not _is_cut_short(answer):
+                break
+            seconds *= _GROWTH
+        return self._ask(self.job.kind, max(allowed - (time.monotonic() - began), 0.5 * allowed))
+
+    def _split(self, job: Job) -> None:
+        jobs = self.store.jobs
+        if not job.parts:
+            jobs.set_parts(job.id, self._part_count())
+            job = jobs.get(job.id)
+        for part in jobs.missing_parts(job):
+            self.queue.add(job, part)
+        self._report(job)
+
+    def _part_count(self) -> int:
+        """From the time and the size of the first few results."""
+        count, tried, size, began = len(self.batch.starts), 0, 0, time.thread_time()
+        while tried == 0 or (tried < count and time.thread_time() - began < _TRIAL_SECONDS):
+            size += len(self._answers(range(tried, tried + 1)))
+            tried += 1
+        seconds = time.thread_time() - began
+        room = min(_PART_BYTES, self.settings.max_answer_bytes / 4)
+        parts = max(min(seconds / _PART_SECONDS, _MOST_PARTS * tried / count), size / room)
+        return min(max(math.ceil(parts * count / tried), 1), count)
+
+    def answer_part(self, job: Job, part: int) -> None:
+        count = len(self.batch.starts)
+        states = range(count * part // job.parts, count * (part + 1) // job.parts)
+        self._keep(part_name(part), self._answers(states))
+        _patiently(lambda: self._report(job))
+
+    def _answers(self, states: range) -> bytes:
+        seconds = self.request.time_limit or self.settings.default_time_limit
+        results = self.batch.answer(states, deadline_in(seconds, self.switch))
+        if is_cancelled(self.switch):
+            raise InterruptionError
+        return b",".join(results)
+
+    def _report(self, job: Job) -> None:
+        if missing := self.store.jobs.missing_parts(job):
+            self.store.jobs.advance(job.id, 1 - len(missing) / job.parts)
+        else:
+            self.store.jobs.finish(job.id, "succeeded")
+
+    def _keep_passes(self) -> None:
+        """A data set keeps its own. Inline rows have only this job to remember them by."""
+        if rows := self.request.inline:
+            records = {view.name: sample.passes.record for view, sample in rows.samples.items()}
+            if any(records.values()):
+                self._keep(PASSES, orjson.dumps(records))
+
+    def _keep(self, name: str, content: bytes) -> None:
+        _patiently(lambda: self.store.jobs.keep(self.job, name, content))
+
+
+def _patiently(store: Callable[[], Result]) -> Result:
+    """Finished work is worth waiting out a restart of the database."""
+    for _ in range(_STORAGE_PATIENCE):
+        try:
+            return store()
+        except StorageError:
+            time.sleep(0.5)
+    return store()
+
+
+def _is_cut_short(answer: Any) -> bool:
+    statuses = answer["status"], answer.get("upper_status")
+    return "time_limit" in statuses or answer.get("search", {}).get("status", "solved") != "solved"
+
+
+def best_of(answer: Any) -> BestSoFar | None:
+    if "policy" in answer and "upper_bound" in answer:
+        return {"lower_bound": answer["lower_bound"], "limit": answer["upper_bound"]}
+    if not answer.keys() >= {"lower_bound", "status", "actions"}:
+        return None
+    # More time may tighten this sequence's bound, or find another sequence.
+    own = 0.0 if answer["status"] == "solved" else answer.get("gap")
+    low, others = answer["lower_bound"], answer.get("search", {"gap": 0.0})["gap"]
+    limit = None if None in (own, others) else math.nextafter(low + max(own, others), math.inf)
+    shared = {name: answer[name] for name in BestSoFar.__annotations__ if name in answer}
+    return cast(BestSoFar, {**shared, "limit": limit})

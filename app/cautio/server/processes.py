@@ -1,0 +1,89 @@
+"""The two long-running processes, a server and a worker, from start to clean stop."""
+
+import logging
+import signal
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import NoReturn
+
+from alembic.util import CommandError
+from pydantic import ValidationError
+from sqlalchemy.exc import SQLAlchemyError
+
+from cautio.server.http.access import configured_keys, is_loopback
+from cautio.server.http.server import run_server
+from cautio.server.http.service import Service
+from cautio.server.jobs.queue import Queue
+from cautio.server.jobs.worker import Worker
+from cautio.server.logging import log_as_json
+from cautio.server.settings import Settings
+from cautio.server.store.keys import make_key, stored_keys
+from cautio.server.store.store import Store
+from cautio.warm_up import warm_up
+
+_log = logging.getLogger("cautio")
+
+
+def serve(host: str, port: int) -> None:
+    with _opened() as (settings, store, queue), ExitStack() as stack:
+        owners = configured_keys(settings)
+        if not owners and not is_loopback(host):
+            if key := make_key(store.engine, replace=False):
+                print(f"Your API key, which is shown only this once: {key}", flush=True)
+            owners = stored_keys(store.engine)
+        _load_solvers()
+        if settings.run_jobs:
+            stack.enter_context(Worker(settings, store, queue).working())
+        run_server(Service(settings, store, queue), owners, host, port)
+
+
+def work() -> None:
+    with _opened() as (settings, store, queue):
+        _load_solvers()
+        with Worker(settings, store, queue).working():
+            _log.info("The worker is ready")
+            while True:
+                signal.pause()
+
+
+def new_key() -> str | None:
+    with _opened() as (_, store, _):
+        return make_key(store.engine, replace=True)
+
+
+def _load_solvers() -> None:
+    _log.info("Loading the solvers. The first start compiles them, in two or three minutes.")
+    warm_up()
+
+
+@contextmanager
+def _opened() -> Iterator[tuple[Settings, Store, Queue]]:
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    try:
+        settings = Settings()
+    except ValidationError as error:
+        faults = (
+            f"CAUTIO_{str(e['loc'][0]).upper()}: {e['msg'].removeprefix('Value error, ')}."
+            for e in error.errors()
+        )
+        _give_up("\n".join(faults))
+    log_as_json(settings.log_level)
+    try:
+        store = Store.open(settings)
+        queue = Queue(store)
+    except (OSError, SQLAlchemyError, CommandError) as error:
+        _give_up(
+            f"Cannot open CAUTIO_DATA_DIR or CAUTIO_DATABASE_URL: {getattr(error, 'orig', error)}"
+        )
+    # Uploads are spooled beside the data, as the system's temporary folder may be in memory.
+    tempfile.tempdir = str(store.datasets.folder)
+    with closing(store), closing(queue):
+        yield settings, store, queue
+
+
+def _give_up(reason: str) -> NoReturn:
+    print(reason, file=sys.stderr)
+    sys.exit(2)

@@ -1,6 +1,0 @@
-"""Alembic runs this, on the connection that `cautio.store.database` hands it."""
-
-from alembic import context
-
-context.configure(connection=context.config.attributes["connection"])
-context.run_migrations()

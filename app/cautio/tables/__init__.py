@@ -1,0 +1,1 @@
+"""Files as named columns, and what those columns do."""

@@ -1,1 +1,0 @@
-"""The sample of transitions, its index and its audit."""
