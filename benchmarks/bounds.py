@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks.doors import Http, InProcess
 from benchmarks.harness import duration, megabytes, row, timed, times
-from benchmarks.logs import KINDS, logs
+from benchmarks.logs import ABOUT_LOGS, logs
 from tests import peers
 from tests.helpers import running_server
 
@@ -65,17 +65,17 @@ def _grid():
         ("Trust region", _equal_to(peers.trust_region, 1e-9)),
     )
     exact, curved = ("Exact", _scip), ("Curvature", _blends)
-    yield from ((*two_step, kind, 2, 225, 2, 5) for kind in KINDS)
+    yield from ((*two_step, kind, 2, 225, 2, 5) for kind in ABOUT_LOGS)
     yield from ((*two_step, "wave", d, n, 2, 3) for d, n in ((2, 50), (32, 225), (32, 5000)))
     yield from ((*two_step, kind, 2, 100_000, 2, 1) for kind in ("paper", "wave"))
-    yield from ((*joint, kind, 4, 2000, 10, 3) for kind in KINDS)
+    yield from ((*joint, kind, 4, 2000, 10, 3) for kind in ABOUT_LOGS)
     yield from ((*joint, "wave", d, 500, t, 3) for d, t in ((2, 50), (16, 10)))
-    yield from ((*exact, kind, 6, 1000, 2, 5 if kind == "wave" else 1) for kind in KINDS)
+    yield from ((*exact, kind, 6, 1000, 2, 5 if kind == "wave" else 1) for kind in ABOUT_LOGS)
     for method in (cgrl, region):
-        yield from ((*method, kind, 4, 5000, 2, 3) for kind in KINDS)
+        yield from ((*method, kind, 4, 5000, 2, 3) for kind in ABOUT_LOGS)
         yield from ((*method, kind, 2, 2000, 10, 3) for kind in ("paper", "wave"))
         yield from ((*method, "wave", d, 2000, t, 3) for d, t in ((4, 50), (32, 2), (32, 10)))
-    yield from ((*curved, kind, 4, 2000, 5, 3) for kind in KINDS if kind != "kinks")
+    yield from ((*curved, kind, 4, 2000, 5, 3) for kind in ABOUT_LOGS if kind != "kinks")
     yield from ((*curved, "wave", d, 2000, t, 1) for d, t in ((2, 2), (2, 50), (8, 10)))
 
 

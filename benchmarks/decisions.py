@@ -9,7 +9,7 @@ from benchmarks.harness import audited, report, timed
 from benchmarks.logs import logs
 from cautio.lipschitz.methods import bound
 from cautio.lipschitz.problem import LAGRANGIAN
-from cautio.operations.best_sequence import Choosing, best_sequence
+from cautio.operations.best_sequence import Choosing, choose, planner_for
 from tests import peers
 from tests.helpers import running_server
 
@@ -17,6 +17,11 @@ from tests.helpers import running_server
 def enumerated(context, case):
     problems = (context.problem(case.start, u) for u in itertools.product(range(3), repeat=8))
     return max(bound(problem, LAGRANGIAN).value for problem in problems)
+
+
+def searched(context, start, choosing):
+    planner = planner_for(context, [start], choosing)
+    return choose(context, planner, start.tolist(), choosing, context.deadline)
 
 
 def batch(http, log, method):
@@ -37,7 +42,7 @@ def run():
         pairs, solves = [], []
         for case in (log.case for log in logs("wave", d, rows, 8, count, actions=3)):
             choosing = Choosing(8, "lagrangian", top=1, is_patient=True)
-            answer, seconds = clocked(best_sequence, audited(case), case.start.tolist(), choosing)
+            answer, seconds = clocked(searched, audited(case), case.start, choosing)
             best, enumeration = timed(enumerated, audited(case), case)
             assert answer["search"]["proved_best"]
             assert abs(answer["lower_bound"] - best) < 1e-5

@@ -93,13 +93,19 @@ def _chain(rng, d, actions):
 
 
 # Nothing was tuned on the last two.
-KINDS = {"paper": _isometry, "wave": _wave, "rollouts": _rollouts, "kinks": _kinks, "chain": _chain}
+ABOUT_LOGS = {
+    "paper": _isometry,
+    "wave": _wave,
+    "rollouts": _rollouts,
+    "kinks": _kinks,
+    "chain": _chain,
+}
 
 
 def log_of(kind, d, rows, horizon, seed=FIRST_SEED, actions=2, room=1.0):
     """`rows` for each action. The constants are `room` times the true ones."""
     rng = np.random.default_rng(seed)
-    system, draw, starts, bends = KINDS[kind](rng, d, actions)
+    system, draw, starts, bends = ABOUT_LOGS[kind](rng, d, actions)
     sequence, blocks = rng.integers(0, actions, horizon).tolist(), []
     for action in range(system.actions):
         x = draw(rows)

@@ -14,22 +14,21 @@ import numpy as np
 import orjson
 import pytest
 
-from cautio.assumptions.declared import Scope
-from cautio.catalogue import resolve
-from cautio.data.view import View
-from cautio.operations.datasets import upload
-from cautio.pomdp.operations.episodes import store_episodes
-from cautio.pomdp.operations.models import store_model
-from cautio.questions.call import Call
-from cautio.server.bodies import read_model_file, read_question, read_upload_options
+from cautio.catalogue import PATHS, operation_at, resolve
+from cautio.server.bodies import read_question
 from cautio.server.settings import Settings
 from cautio.server.store.store import Store
+from cautio.server.uploads import call_in, keep_episodes, keep_log, keep_model
 from tests.peers import Case
 from tests.processes import Deployment
 from tests.systems import paper, transitions, wave
 
 ROOT = Path(__file__).parent.parent
 _SETTINGS = Settings()
+OPERATIONS = {path: operation_at(path) for path in PATHS}
+ABOUT_LOGS = {
+    path: own for path, own in OPERATIONS.items() if "pomdp" not in own.request.__module__
+}
 METHODS = ["cgrl", "trust-region", "lagrangian", "exact"]
 REFERENCE = [
     json.loads(line)
@@ -57,18 +56,13 @@ def uploaded(content, **options):
     """The description of this text or these bytes, stored where `ask` finds them."""
     with tempfile.TemporaryFile() as file:
         file.write(content.encode() if isinstance(content, str) else content)
-        return upload(_store().datasets, _SETTINGS, file, "log", read_upload_options(options))
-
-
-def stored_sample(dataset, episodes_end):
-    return _store().datasets.within(dataset, View(Scope(), episodes_end))
+        return keep_log(_store(), _SETTINGS, [file], "log", options)
 
 
 def stored_model(content):
     """The start of the paths under which `ask` finds this model: text, or the JSON's fields."""
     text = content if isinstance(content, str) else json.dumps(content, default=np.ndarray.tolist)
-    model = read_model_file(text.encode(), _SETTINGS)
-    return f"models/{store_model(_store().models, model, 'model')['id']}"
+    return f"models/{keep_model(_store(), _SETTINGS, text.encode(), 'model')['id']}"
 
 
 def stored_episodes(content, columns=None, observes_first=None, model=None):
@@ -82,7 +76,8 @@ def stored_episodes(content, columns=None, observes_first=None, model=None):
     )
     if isinstance(content, dict):
         np.savez(file, **content)
-    found = store_episodes(_store(), _SETTINGS, file, "file", columns or {}, observes_first, model)
+    fields = {"columns": columns or {}, "observes_first": observes_first, "model": model}
+    found = keep_episodes(_store(), _SETTINGS, file, "file", fields)
     return f"episodes/{found['id']}"
 
 
@@ -102,7 +97,7 @@ def shared_file(name):
 def answer_to(path, body):
     """The API's own parsing and answering, without the network."""
     question = read_question(path, body, _SETTINGS)
-    return orjson.dumps(resolve(path).kind.ask(question, Call.now(_SETTINGS, _store())))
+    return orjson.dumps(resolve(path).operation.ask(question, call_in(_store(), _SETTINGS)))
 
 
 def ask(path, request=None, **changes):

@@ -5,9 +5,8 @@ import json
 
 import numpy as np
 
-from cautio.catalogue import ALL_KINDS
 from cautio.errors import CautioError
-from tests.helpers import METHODS, ROOT, ask, random_case, request_of, without
+from tests.helpers import METHODS, OPERATIONS, ROOT, ask, random_case, request_of, without
 from tests.pomdp.examples import example_question
 from tests.worlds import World
 
@@ -34,7 +33,7 @@ def questions():
             ("best-sequence", request | {"certify_regret": True}),
             ("diagnostics", {"dataset": request["dataset"]}),
         ][seed % 5]
-    yield from map(example_question, ALL_KINDS)
+    yield from map(example_question, OPERATIONS)
 
 
 def answers():

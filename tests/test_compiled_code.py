@@ -3,8 +3,7 @@ import gc
 
 from numba.core.runtime import _nrt_python, rtsys
 
-from cautio.catalogue import ALL_KINDS
-from tests.helpers import ROOT, ask
+from tests.helpers import OPERATIONS, ROOT, ask
 from tests.pomdp.examples import example_question
 from tests.worlds import World
 
@@ -37,7 +36,7 @@ def test_no_question_leaks_compiled_memory():
             request = world.request() | {"initial_state": world.start(0.5)[1], "upper": True}
             for method in (None, "cgrl", "exact"):
                 ask("best-sequence", request, horizon=3, method=method)
-        for path in ALL_KINDS:
+        for path in OPERATIONS:
             ask(*example_question(path))
         gc.collect()
         counts = rtsys.get_allocation_stats()

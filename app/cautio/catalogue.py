@@ -1,43 +1,88 @@
-"""From the path of a question, as a job's kind gives it, to the question."""
+"""Every question by its path after /v1/. Each is imported when it is first asked."""
 
 import re
 from difflib import get_close_matches
-from typing import Annotated, Any, NamedTuple
-
-from pydantic import Field
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple
 
 from cautio.errors import InvalidInputError
-from cautio.operations.kinds import KINDS
-from cautio.pomdp.operations.hidden_kinds import HIDDEN_KINDS
-from cautio.pomdp.operations.learning_kinds import LEARNING_KINDS
-from cautio.questions.fields import Request
-from cautio.questions.operation import Kind
+from cautio.questions.fields import TimedRequest
+from cautio.questions.limits import QuestionLimits
+from cautio.questions.operation import Operation
+from cautio.questions.parsing import parse
 
-ALL_KINDS = KINDS | HIDDEN_KINDS | LEARNING_KINDS
+_ABOUT_LOGS = {
+    "bounds": "bounds.tightest",
+    "bounds/cgrl": "bounds.cgrl",
+    "bounds/trust-region": "bounds.trust_region",
+    "bounds/lagrangian": "bounds.lagrangian",
+    "bounds/exact": "bounds.exact",
+    "bounds/curvature": "bounds.curvature",
+    "best-sequence": "best_sequence.best_sequence",
+    "best-sequence/batch": "batch.best_sequences",
+    "compare": "compare.compare",
+    "sensitivity": "sensitivity.sensitivity",
+    "next-measurements": "measurements.next_measurements",
+    "dispersion": "dispersion.dispersion",
+    "diagnostics": "diagnostics.diagnostics",
+    "audit": "audit.audit",
+    "certificates/verify": "verify.verify",
+}
+_ABOUT_HIDDEN_STATE = {
+    "models/{id}/psr": "predictions.representation",
+    "models/{id}/predict": "predictions.predict",
+    "models/{id}/plan": "plans.best_policy",
+    "models/{id}/compress": "plans.compressed_policy",
+    "models/{id}/evaluate": "acting.evaluate",
+    "models/{id}/simulate": "acting.simulation",
+    "models/{id}/act": "acting.act_in_model",
+    "policies/act": "acting.act",
+    "models/{id}/policy-gradient": "learning.ascend_in_model",
+    "episodes/{id}/policy-gradient": "learning.ascend_on_episodes",
+    "episodes/{id}/imitation": "learning.imitate",
+    "episodes/{id}/departures": "learning.departures",
+    "models/{id}/minimise": "apprenticeship.minimisation",
+    "models/{id}/soft-homomorphism": "apprenticeship.homomorphism",
+    "models/{id}/transfer": "apprenticeship.transferred",
+    "models/{id}/inverse-reinforcement": "apprenticeship.inverse",
+    "models/{id}/reward-features": "apprenticeship.reward_features",
+}
+PATHS = (*_ABOUT_LOGS, *_ABOUT_HIDDEN_STATE)
 
 _WITH_ID = re.compile(r"(\w+)/([^/]+)/([\w-]+)")
 
 
 class Path(NamedTuple):
-    kind: Kind
-    # Where the upload that it asks about is stored, and its id.
+    operation: Operation[Any]
+    # The kind of upload that it asks about, and its id.
     subject: tuple[str, str] | None
 
 
-class JobRequest(Request):
-    kind: Annotated[str, Field(max_length=64)]
-    """The question's path after /v1/, such as bounds/exact or models/ID/plan."""
-    request: dict[str, Any]
-    """What that path takes."""
+@cache
+def operation_at(path: str) -> Operation[Any]:
+    package = "operations" if path in _ABOUT_LOGS else "pomdp.operations"
+    module, name = (_ABOUT_LOGS | _ABOUT_HIDDEN_STATE)[path].split(".")
+    found: Operation[Any] = getattr(import_module(f"cautio.{package}.{module}"), name)
+    return found
 
 
 def resolve(path: str) -> Path:
-    if parts := _WITH_ID.fullmatch(path):
-        if kind := ALL_KINDS.get(f"{parts[1]}/{{id}}/{parts[3]}"):
-            return Path(kind, (parts[1], parts[2]))
-    elif path in ALL_KINDS:
-        return Path(ALL_KINDS[path], None)
-    close = get_close_matches(f"{parts[1]}/{{id}}/{parts[3]}" if parts else path, ALL_KINDS, 3, 0.0)
-    raise InvalidInputError(
-        f"kind is not the path of a question, such as {', '.join(close)}.", field="kind"
-    )
+    parts = _WITH_ID.fullmatch(path)
+    pattern = f"{parts[1]}/{{id}}/{parts[3]}" if parts else path
+    if pattern not in PATHS:
+        close = ", ".join(get_close_matches(pattern, PATHS, 3, 0.0))
+        raise InvalidInputError(
+            f"kind is not the path of a question, such as {close}.", field="kind"
+        )
+    return Path(operation_at(pattern), (parts[1], parts[2]) if parts else None)
+
+
+def request_of(path: str, fields: Any, body: bytes, limits: QuestionLimits) -> TimedRequest:
+    """`fields` were read from the JSON `body`."""
+    operation, subject = resolve(path)
+    request: TimedRequest = parse(operation.request, fields)
+    if subject:
+        request.id = subject[1]
+    request.finish(body, limits)
+    return request

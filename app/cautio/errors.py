@@ -14,6 +14,11 @@ class CautioError(Exception):
         self.detail = detail
         self.facts = facts
 
+    @property
+    def type(self) -> str:
+        """As in a problem document, after urn:cautio:."""
+        return self.name
+
 
 class InvalidInputError(CautioError):
     name = "invalid-input"
@@ -125,3 +130,25 @@ class InternalError(CautioError):
 
     def __init__(self, detail: str = "This is a fault in Cautio, and no bound was given.") -> None:
         super().__init__(f"{detail} The server's log has the cause.")
+
+
+STATUS_CODES: dict[type[CautioError], int] = {
+    InvalidInputError: 422,
+    KeyRequiredError: 401,
+    ForeignOriginError: 403,
+    NotFoundError: 404,
+    SlowBodyError: 408,
+    TooLargeError: 413,
+    TooManyJobsError: 429,
+    InternalError: 500,
+    BusyError: 503,
+    TimeLimitError: 503,
+    StorageError: 503,
+    DiskFullError: 507,
+}
+
+
+def problem_of(error: CautioError) -> dict[str, Any]:
+    status = next(code for kind, code in STATUS_CODES.items() if isinstance(error, kind))
+    head = {"type": f"urn:cautio:{error.name}", "title": error.title, "status": status}
+    return {**head, "detail": error.detail, **error.facts}

@@ -1,5 +1,8 @@
 """The numbers and the actions that Cautio takes."""
 
+LONGEST_NAME = 200
+
+
 # Products of a few such numbers, squared, are still finite.
 LARGEST_NUMBER = 1e50
 # Beyond 2⁵³, a client in another language could not tell neighbouring whole numbers apart.

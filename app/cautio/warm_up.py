@@ -1,33 +1,22 @@
 """Compile or load every kernel before the first request."""
 
 import gc
+from typing import Any
 
 import numpy as np
 
-from cautio.assumptions.declared import Assumptions, Rule, Rules
-from cautio.data.sample import Sample
+from cautio.interface.uploads import Model
+from cautio.library import HERE
 from cautio.lipschitz.methods import bound
 from cautio.lipschitz.problem import TRUST_REGION
 from cautio.lipschitz.scs import compile_rounds
 from cautio.numerics.deadlines import deadline_in
-from cautio.operations.best_sequence import Choosing, best_sequence, next_measurements
-from cautio.operations.bounds import bound_sequence
-from cautio.operations.context import Context
-from cautio.operations.dispersion import sample_dispersion
-from cautio.operations.verify import verify_certificate
-from cautio.pomdp.learning.ascent import Schedule
-from cautio.pomdp.learning.episodes import Episodes
-from cautio.pomdp.learning.inverse import Margin
-from cautio.pomdp.objective import Objective
-from cautio.pomdp.operations.acting import simulation
-from cautio.pomdp.operations.apprenticeship import Inverting, inverse
-from cautio.pomdp.operations.learning import Imitating, ascend_in_model, imitate
-from cautio.pomdp.operations.plans import Planning
-from cautio.pomdp.policy_format import Alphabet, read_policy
-from cautio.pomdp.reading.draft import ModelLimits
-from cautio.pomdp.reading.read import read_model
+from cautio.operations.requests import Question
 from cautio.pomdp.teams.occupancy import joint_actions
-from cautio.server.settings import Settings
+from cautio.questions.call import Call
+from cautio.questions.limits import QuestionLimits
+
+_PATIENT: dict[str, Any] = {"time_limit": 1e6}
 
 
 def warm_up(logs: bool = True, models: bool = True) -> None:
@@ -46,66 +35,50 @@ def warm_up(logs: bool = True, models: bool = True) -> None:
 
 def _ask_of_logs() -> None:
     """Ask each kind of question once, of a system that is large enough to reach every path."""
-    states = np.linspace(0.0, 1.0, 1200)
-    table = np.column_stack([states, np.cos(states), np.sin(states)])
-    sample = Sample(table, np.arange(1200) % 2, [0, 1])
-    rule = Rule(1.0, 0.1, 0.0, 1.0)
-    assumptions = Assumptions(dict.fromkeys(sample.actions, Rules(rule, rule)))
-    context = Context(sample, assumptions, 1.0, deadline_in(1e6), Settings.model_construct())
-    answer = bound_sequence(context, [0.3], [0, 1], "exact")
-    verify_certificate(lambda *_: sample, answer["certificate"], context.deadline, context.settings)
-    best_sequence(context, [0.3], Choosing(horizon=8, method="cgrl", top=1))
-    next_measurements(context, [0.3], Choosing(method="exact"), 1)
-    best_sequence(context, [0.3], Choosing(top=1))
-    sample_dispersion(context, [0.0], [0.01], 2)
-    problem = context.problem(np.array([0.3]), [0, 1])
+    x = np.linspace(0.0, 1.0, 1200)
+    log = HERE.read(
+        {"obs": x, "next_obs": np.cos(x), "reward": np.sin(x), "action": np.arange(1200) % 2}
+    )
+    ones = {"dynamics": 1.0, "reward": 1.0}
+    assumed: dict[str, Any] = {
+        "lipschitz": ones,
+        "curvature": ones,
+        "tolerance": {"dynamics": 0.1, "reward": 0.1},
+    }
+    answer = HERE.bound(log, [0.3], [0, 1], **assumed, **_PATIENT)
+    HERE.verify(answer.certificate, log, **_PATIENT)
+    HERE.best_sequence(log, [0.3], horizon=8, method="cgrl", top=1, **assumed)
+    HERE.next_measurements(log, [0.3], method="exact", count=1, **assumed, **_PATIENT)
+    HERE.best_sequence(log, [0.3], top=1, **assumed, **_PATIENT)
+    HERE.dispersion(log, {"low": [0.0], "high": [0.01]}, **assumed, **_PATIENT)
+    # Through a question, these would import CVXPY.
+    call = Call(QuestionLimits(), lambda *_: log._content, deadline_in(1e6))
+    problem = Question(dataset=log.id, **assumed).context(call).problem(np.array([0.3]), [0, 1])
     compile_rounds(problem, bound(problem, TRUST_REGION))
 
 
 def _ask_of_models() -> None:
-    deadline = deadline_in(1e6)
-
-    def planning(header: str, entries: str, horizon: int | None) -> Planning:
+    def model(header: str, entries: str) -> Model:
         rewards = "R: 0 : 0 : * : * : 1\nR: 1 : 1 : * : * : 1"
-        text = f"{header}\nstates: 2\nT: * : * : * : 0.5\n{rewards}\n{entries}"
-        model = read_model(text.encode(), ModelLimits(*[1000] * 4))
-        return Planning(model, Objective(horizon, 0.5), deadline, lambda _: None)
+        text = f"discount: 0.5\n{header}\nstates: 2\nT: * : * : * : 0.5\n{rewards}\n{entries}"
+        return HERE.read_model(text.encode())
 
-    (mdp := planning("actions: 2", "", None)).alone(None, None)
-    hidden = planning("actions: 2\nobservations: 2", "T: * identity\nO: * 0.8 0.2 0.2 0.8", None)
-    hidden.alone("predictive", None)
-    hidden.alone(None, None)
-    team = planning("agents: 2\nactions:\n2\n2\nobservations:\n2\n2", "O: * : uniform", 3)
-    team.as_team("search", True, None)
-    team.as_team("dynamic-programming", True, None)
+    (mdp := model("actions: 2", "")).plan(**_PATIENT)
+    hidden = model("actions: 2\nobservations: 2", "T: * identity\nO: * 0.8 0.2 0.2 0.8")
+    hidden.plan(representation="predictive", **_PATIENT)
+    hidden.plan(**_PATIENT)
+    team = model("agents: 2\nactions:\n2\n2\nobservations:\n2\n2", "O: * : uniform")
+    team.plan(horizon=3, **_PATIENT)
+    team.plan(horizon=3, method="dynamic-programming", **_PATIENT)
     # A search this easy never has to try a rule.
     joint_actions(np.ones(1, np.int64), np.ones(1, np.int64), np.zeros(1, np.int64))
 
-    learned = ascend_in_model(
-        hidden.model, hidden.objective, Schedule("controller", 2, 1, 1, 0.1, 0), deadline
+    options = {"representation": "controller", "memory": 2, "iterations": 1, "restarts": 1}
+    hidden.simulate(
+        hidden.policy_gradient(**options, **_PATIENT).policy, horizon=2, episodes=2, **_PATIENT
     )
-    simulation(
-        hidden.model,
-        read_policy(learned["policy"], Alphabet.of(hidden.model)),
-        Objective(2, 1.0),
-        2,
-        0.5,
-        0,
-        deadline,
+    shown = HERE.read_episodes(
+        {"episode": range(4), "state": [0] * 4, "action": [0] * 4}, model=mdp
     )
-    names, codes = (
-        dict.fromkeys(("action", "observation", "state"), mdp.model.states),
-        np.zeros(4, np.int64),
-    )
-    shown = Episodes(
-        names, True, np.arange(5), np.arange(4), codes, codes, codes, np.empty(0), np.empty(0)
-    ).within(mdp.model)
-    imitate(shown, Imitating(range(1, 2), ["likelihood"], 1, 0.1, 0), deadline)
-    inverse(
-        mdp.model,
-        shown,
-        np.eye(2)[:, None],
-        Inverting("max-margin", "bootstrapped", Margin(0.1, 0.1, 1), 0),
-        mdp.objective,
-        deadline,
-    )
+    shown.imitate(rank=1, method="likelihood", window=1, **_PATIENT)
+    mdp.inverse_reinforcement(shown, np.eye(2), iterations=1, **_PATIENT)

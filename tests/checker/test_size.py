@@ -1,6 +1,7 @@
 """Oversized certificates are refused before any work, and a long check can be abandoned."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from cautio import checker
 from cautio.data.sample import Sample
 from cautio.errors import InvalidInputError, TimeLimitError, TooLargeError
 from cautio.numerics.deadlines import cancel, deadline_in
-from cautio.operations.verify import verify_certificate
+from cautio.operations.verify import VerifyRequest, verify
+from cautio.questions.call import Call
 from cautio.server.bodies import read_job
 from cautio.server.http.examples import example_request
 from cautio.server.settings import Settings
@@ -48,12 +50,15 @@ def test_an_oversized_certificate_is_refused_before_any_work(certificate, place)
     assert error.facts == {"field": "certificate", "limit": verdict.limit}
 
 
+def verified(sample, certificate, started, limits):
+    call = Call(limits, lambda *_: SimpleNamespace(within=lambda _: sample), started)
+    return verify.ask(VerifyRequest(dataset="", certificate=certificate), call)
+
+
 def test_a_server_takes_what_its_own_limits_let_it_issue():
     sample = Sample(np.zeros((1, 3)), np.zeros(1, int), [0])
     settings = Settings(max_horizon=1200)
-    assert verify_certificate(lambda *_: sample, on_range(1200), deadline_in(600), settings)[
-        "valid"
-    ]
+    assert verified(sample, on_range(1200), deadline_in(600), settings)["valid"]
 
 
 def test_a_check_can_be_abandoned_at_every_step_and_when_it_is_cancelled():
@@ -63,7 +68,7 @@ def test_a_check_can_be_abandoned_at_every_step_and_when_it_is_cancelled():
     deadline, sample = deadline_in(600), Sample(np.zeros((1, 3)), np.zeros(1, int), [0])
     cancel(deadline)
     with pytest.raises(TimeLimitError):
-        verify_certificate(lambda *_: sample, on_range(1000), deadline, Settings())
+        verified(sample, on_range(1000), deadline, Settings())
 
 
 def test_numbers_cannot_grow_without_limit():

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from cautio.data.reading.read import read_file
+from cautio.data.reading.read import read_files
 from cautio.tables.options import Options
 from cautio.tables.source import Limits
 from tests.systems import wave
@@ -28,7 +28,7 @@ CSV = FRAME.to_csv(index=False)
 
 def read(content, limits=LIMITS, **options):
     content = content.encode() if isinstance(content, str) else content
-    return read_file(io.BytesIO(content), Options.of(**options), limits)
+    return read_files([io.BytesIO(content)], Options.of(**options), limits)
 
 
 def npz(save=np.savez, **arrays):

@@ -12,10 +12,9 @@ from cautio import checker
 from cautio.data.digits import printing_errors
 from cautio.data.export import write_parquet
 from cautio.errors import ContradictionError, EpisodesEndError
-from cautio.operations.datasets import upload
 from cautio.server.settings import Settings
 from cautio.server.store.store import Store
-from cautio.tables.options import Options
+from cautio.server.uploads import keep_log
 from tests import gym
 from tests.helpers import ROOT, ask, refusal, stored, uploaded
 from tests.logs.files import read
@@ -123,7 +122,7 @@ def test_an_old_data_set_keeps_its_terminal_column_and_shares_no_id_with_a_log_w
             b"state,action,reward\n3,0,1\n2,0,1\n1,0,1\n",
         )
         assert read(content).log.digest() == old["id"]
-        new = upload(store.datasets, settings, io.BytesIO(content), "", Options())
+        new = keep_log(store, settings, [io.BytesIO(content)], "", {})
         assert [store.datasets.sample(d["id"]).may_terminate for d in (old, new)] == [True, False]
 
 

@@ -292,10 +292,10 @@ def test_damaged_bytes_are_read_or_refused(name):
 def test_a_reader_that_does_not_end_is_stopped(tmp_path, monkeypatch):
     (path := tmp_path / "log.h5").write_bytes(SAME["d4rl"])
     with path.open("rb") as file:
-        assert np.array_equal(isolated.read_isolated(file, Options(), LIMITS).log.table, TABLE)
+        assert np.array_equal(isolated.read_isolated([file], Options(), LIMITS).log.table, TABLE)
         monkeypatch.setattr(isolated, "SECONDS", 0.0)
         with pytest.raises(UnreadableFileError, match="did not end"):
-            isolated.read_isolated(file, Options(), LIMITS)
+            isolated.read_isolated([file], Options(), LIMITS)
 
 
 def test_an_export_reads_back_as_the_same_transitions():

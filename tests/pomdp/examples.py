@@ -1,9 +1,8 @@
 """The documented example of each question, with the uploads that it is about."""
 
-from cautio.catalogue import ALL_KINDS
-from cautio.pomdp.operations.learning_requests import EndlessRequest
+from cautio.pomdp.operations.apprenticeship import EndlessRequest
 from cautio.server.http.examples import EXAMPLE_MODEL, example_request
-from tests.helpers import stored_episodes, stored_model, without
+from tests.helpers import OPERATIONS, stored_episodes, stored_model, without
 
 EPISODES = "episode,state,action,observation,reward,probability\n" + "".join(
     f"{i},sound,run,rattle,3,0.5\n{i},worn,service,quiet,-2,0.5\n" for i in range(4)
@@ -35,7 +34,7 @@ def example_question(path, server=None):
         request["target"] = model(MDP).split("/")[1]
     if "demonstrations" in request:
         request["demonstrations"] = episodes("state,action\nsound,run\n").split("/")[1]
-    needs_mdp = issubclass(ALL_KINDS[path].request, EndlessRequest)
+    needs_mdp = issubclass(OPERATIONS[path].request, EndlessRequest)
     subject = (
         episodes(EPISODES)
         if path.startswith("episodes")

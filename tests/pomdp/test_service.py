@@ -6,12 +6,11 @@ import shutil
 import pytest
 
 from cautio.client import Client, ServiceError
-from cautio.pomdp.operations.learning_kinds import LEARNING_KINDS
 from cautio.server.http.examples import EXAMPLE_MODEL
 from cautio.server.settings import Settings
 from cautio.server.store.store import Store
 from tests.cli.test_commands import run
-from tests.helpers import ROOT
+from tests.helpers import OPERATIONS, ROOT
 from tests.pomdp.examples import EPISODES, MDP, example_question
 from tests.pomdp.models import TIGER, random_model
 from tests.processes import Deployment, eventually
@@ -103,7 +102,9 @@ def test_the_commands_plan_act_and_simulate(server, tmp_path, is_remote):
     assert "horizon" in run("plan", FILE, "--discount", 1, *where, status=2).stderr
 
 
-@pytest.mark.parametrize("path", LEARNING_KINDS)
+@pytest.mark.parametrize(
+    "path", [*OPERATIONS][[*OPERATIONS].index("models/{id}/policy-gradient") :]
+)
 def test_each_way_of_learning_runs_as_a_job(server, path):
     kind, request = example_question(path, server)
     with Client(str(server.base_url)) as cautio:

@@ -5,10 +5,8 @@ import pytest
 
 from cautio.audit.lipschitz import out_of_time
 from cautio.errors import LeavesRegionError
-from cautio.numerics.deadlines import deadline_in
-from cautio.operations.diagnostics import diagnostics
 from tests import gym, plants
-from tests.helpers import ROOT, ask, stored, stored_sample, uploaded, without
+from tests.helpers import ROOT, ask, stored, uploaded, without
 
 
 def episodes(step, rng, count=40, length=40, d=2):
@@ -271,8 +269,7 @@ def test_unexplained_ends_are_never_decided_for_the_user():
     for ends in (True, False):
         answer = ask("bounds", request, initial_state=[0], actions=[0, 1, 1], episodes_end=ends)
         assert answer["lower_bound"] == pytest.approx(6)
-        sample = stored_sample(request["dataset"], ends)
-        found = diagnostics(sample, 5, deadline_in(600), ends)
+        found = ask("diagnostics", dataset=request["dataset"], episodes_end=ends)
         assert found["proposal"]["assumptions"]["episodes_end"] is ends
         assert ("reward_range" in found["proposal"]["assumptions"]) is ends
 

@@ -37,10 +37,8 @@ def _answer(model: Path, question: str, url: str | None, as_json: bool, **fields
     from cautio.cli.model_tables import SHOW
 
     with service_at(url, as_json) as service:
-        path = f"models/{service.upload_model(model)['id']}/{question}"
-        answer = service.ask(
-            path, {name: value for name, value in fields.items() if value is not None}
-        )
+        given = {name: value for name, value in fields.items() if value is not None}
+        answer = service.read_model(model).ask(question, **given)
     typer.echo(json.dumps(answer)) if as_json else SHOW[question](answer)
     return answer
 

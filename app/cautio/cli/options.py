@@ -13,6 +13,7 @@ from cautio import checker
 _ASSUMING, _READING = "Assumptions", "Reading the log"
 _SET_BY_OPTIONS = {
     "dataset",
+    "source",
     "initial_state",
     "actions",
     "horizon",

@@ -17,7 +17,7 @@ from cautio.interface.text import printable, spelt
 
 app = typer.Typer()
 
-# The exact method would otherwise have a job's whole hour.
+# On a server, the exact method would otherwise have a job's whole hour.
 _USUAL_SECONDS = 30.0
 _LIMITS = checker.Limits()
 
@@ -44,15 +44,9 @@ def inspect(
     from cautio.cli.tables import show_inspection
 
     with service_at(url, as_json) as service:
-        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32, reading))
-        found = service.ask(
-            "diagnostics",
-            {
-                "dataset": dataset["id"],
-                "horizon": horizon,
-                "time_limit": time_limit,
-                "episodes_end": episodes_end,
-            },
+        dataset = service.read(log, **o.reading(columns, lags, action_lags, float32, reading))
+        found = service.diagnose(
+            dataset, horizon=horizon, time_limit=time_limit, episodes_end=episodes_end
         )
     typer.echo(json.dumps({"dataset": dataset, **found})) if as_json else show_inspection(
         dataset, found
@@ -102,9 +96,9 @@ def bound(
         disturbance=disturbance,
     )
     with service_at(url, as_json) as service:
-        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32, reading))
-        request |= {"dataset": dataset["id"], "actions": o.actions_in(actions, dataset)}
-        answer = service.ask(f"bounds/{method.value}" if method else "bounds", request)
+        dataset = service.read(log, **o.reading(columns, lags, action_lags, float32, reading))
+        request |= {"actions": o.actions_in(actions, dataset), "method": method and method.value}
+        answer = service.bound(dataset, **request)
     typer.echo(json.dumps(answer)) if as_json else show_bound(answer, dataset["coordinates"])
     write_json(certificate, answer["certificate"])
 
@@ -153,8 +147,8 @@ def best(
     request |= {"horizon": horizon, "top": top, "method": method and method.value}
     request |= {"certify_regret": True} if regret_certificate else {}
     with service_at(url, as_json) as service:
-        dataset = service.upload(log, o.reading(columns, lags, action_lags, float32, reading))
-        answer = service.ask("best-sequence", request | {"dataset": dataset["id"]})
+        dataset = service.read(log, **o.reading(columns, lags, action_lags, float32, reading))
+        answer = service.best_sequence(dataset, **request)
     typer.echo(json.dumps(answer)) if as_json else show_ranking(answer)
     write_json(certificate, answer["certificate"])
     if regret_certificate and not answer["regret_certificate"]:
@@ -213,10 +207,9 @@ def verify(
         _reject(reason, as_json)
     if data:
         with service_at(None, as_json) as service:
-            dataset = service.upload(data, o.reading(columns, lags, action_lags, float32, reading))
-            request = {"dataset": dataset["id"], "time_limit": time_limit}
+            dataset = service.read(data, **o.reading(columns, lags, action_lags, float32, reading))
             reasons = (
-                service.ask("certificates/verify", request | {"certificate": found}).get("reason")
+                service.verify(found, dataset, time_limit=time_limit).reason
                 for found in claims.certificates_in(content).values()
             )
             reason = next(filter(None, reasons), None)

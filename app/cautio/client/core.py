@@ -1,52 +1,49 @@
-"""The connection to a service, its questions about logs, and its jobs."""
+"""The connection to a service, and its jobs."""
 
 from __future__ import annotations
 
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from contextlib import ExitStack
+from io import BytesIO
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
 
 import httpx
 import orjson
 
 from cautio import checker
-from cautio.client.episodes import Episodes
-from cautio.client.models import History, Model, steps
-from cautio.interface.encoding import Data, Source, as_file, encoded, is_stored, segment
+from cautio.errors import CautioError
+from cautio.interface.answers import typed
+from cautio.interface.calls import Calls
+from cautio.interface.encoding import Data, Source, as_file, encoded, is_described, name_of, segment
+from cautio.interface.uploads import Episodes, Log, Model, Upload
 
 if TYPE_CHECKING:
     from cautio.certificates.format import Certificate, RegretCertificate
-    from cautio.lipschitz.problem import Method
-    from cautio.operations.answers import (
-        BestSequenceAnswer,
-        BoundAnswer,
-        ComparisonAnswer,
-        VerifyAnswer,
-    )
-    from cautio.operations.datasets import Dataset
-    from cautio.operations.diagnostics import Diagnostics
-    from cautio.operations.sensitivity import SensitivityAnswer
-    from cautio.pomdp.operations.acting import ActionAnswer
     from cautio.pomdp.operations.episodes import EpisodesDescription
     from cautio.pomdp.operations.models import ModelDescription
-    from cautio.pomdp.policy_format import PolicyDocument
     from cautio.server.jobs.service import JobAnswer
 
 _LONGEST_POLL = 1.0
 
 
-class ServiceError(Exception):
+class ServiceError(CautioError):
     """A refusal. `problem` is the whole problem document, and `type` its stable name."""
 
     def __init__(self, problem: dict[str, Any]) -> None:
-        super().__init__(problem["detail"])
-        self.problem, self.type = problem, problem["type"].removeprefix("urn:cautio:")
+        super().__init__(
+            **{k: v for k, v in problem.items() if k not in ("type", "title", "status")}
+        )
+        self.problem = problem
+
+    @property
+    def type(self) -> str:
+        return str(self.problem["type"]).removeprefix("urn:cautio:")
 
 
-class Client:
-    """Keywords beyond the named ones are the request's fields, and may hold arrays.
+class Client(Calls):
+    """The library's calls, answered by a server. Text in place of a log is a data set's id.
 
     `url` and `key` default to CAUTIO_URL and CAUTIO_API_KEY. A busy server is tried again for up to
     `patience` seconds, and an audit that goes on as a job is waited for.
@@ -75,21 +72,23 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def upload(self, data: Data, **options: Any) -> Dataset:
-        """`options` are the form's fields, such as `columns` and `lags`."""
-        return cast("Dataset", self._upload("datasets", data, options))
+    # What is read goes to the server, and stays there.
+    upload, upload_model, upload_episodes = Calls.read, Calls.read_model, Calls.read_episodes
 
-    def datasets(self) -> Iterator[Dataset]:
-        return self._pages("datasets")
+    def datasets(self) -> Iterator[Log]:
+        return (Log(self, description) for description in self._pages("datasets"))
 
-    def delete(self, dataset: Dataset | str) -> None:
-        self.call("DELETE", f"/datasets/{segment(dataset)}")
+    def delete(self, dataset: Upload | Mapping[str, Any] | str) -> None:
+        if isinstance(dataset, Upload):
+            self.call("DELETE", f"/{dataset.path}/{dataset.id}")
+        else:
+            self.call("DELETE", f"/datasets/{segment(dataset)}")
 
-    def upload_model(self, model: str | os.PathLike[str] | Mapping[str, Any]) -> Model:
-        """A .POMDP, .dpomdp or JSON file, or the JSON's fields, which may hold arrays."""
-        if isinstance(model, Mapping):
-            return Model(self, self.call("POST", "/models", content=encoded(model)))
-        return Model(self, self._upload("models", model, {}))
+    def rows(self, log: Log) -> list[Any]:
+        return list(self.call("GET", f"/datasets/{segment(log)}/rows")["transitions"])
+
+    def download(self, log: Log) -> BinaryIO:
+        return BytesIO(self._response("GET", f"/datasets/{segment(log)}/download").content)
 
     def model(self, id: str) -> Model:
         return Model(self, self.call("GET", f"/models/{segment(id)}"))
@@ -97,86 +96,14 @@ class Client:
     def models(self) -> Iterator[ModelDescription]:
         return self._pages("models")
 
-    def upload_episodes(self, data: Data, **options: Any) -> Episodes:
-        """`options` are the form's fields: `columns`, `observes_first` and `model`."""
-        return Episodes(self, self._upload("episodes", data, options))
-
     def episodes(self, id: str) -> Episodes:
         return Episodes(self, self.call("GET", f"/episodes/{segment(id)}"))
 
     def episode_tables(self) -> Iterator[EpisodesDescription]:
         return self._pages("episodes")
 
-    def act(self, policy: PolicyDocument, history: History = (), **fields: Any) -> ActionAnswer:
-        """A policy's action after a history, with no model."""
-        return cast(
-            "ActionAnswer",
-            self.ask("policies/act", policy=policy, history=steps(history), **fields),
-        )
-
-    def diagnose(self, source: Source, **fields: Any) -> Diagnostics:
-        return cast("Diagnostics", self.ask("diagnostics", source, **fields))
-
-    def bound(
-        self,
-        source: Source,
-        initial_state: Any,
-        actions: Any,
-        *,
-        method: Method | None = None,
-        **fields: Any,
-    ) -> BoundAnswer:
-        kind = f"bounds/{method}" if method else "bounds"
-        return cast(
-            "BoundAnswer",
-            self.ask(kind, source, initial_state=initial_state, actions=actions, **fields),
-        )
-
-    def best_sequence(
-        self, source: Source, initial_state: Any, **fields: Any
-    ) -> BestSequenceAnswer:
-        return cast(
-            "BestSequenceAnswer",
-            self.ask("best-sequence", source, initial_state=initial_state, **fields),
-        )
-
-    def best_sequences(
-        self, source: Source, initial_states: Any, **fields: Any
-    ) -> list[BestSequenceAnswer]:
-        answer = self.ask("best-sequence/batch", source, initial_states=initial_states, **fields)
-        return cast("list[BestSequenceAnswer]", answer["results"])
-
-    def compare(
-        self, source: Source, initial_state: Any, actions: Any, baseline: Any, **fields: Any
-    ) -> ComparisonAnswer:
-        fields |= {"initial_state": initial_state, "actions": actions, "baseline": baseline}
-        return cast("ComparisonAnswer", self.ask("compare", source, **fields))
-
-    def sensitivity(
-        self, source: Source, initial_state: Any, actions: Any, **fields: Any
-    ) -> SensitivityAnswer:
-        fields |= {"initial_state": initial_state, "actions": actions}
-        return cast("SensitivityAnswer", self.ask("sensitivity", source, **fields))
-
-    def verify(self, source: Source, certificate: Certificate | RegretCertificate) -> VerifyAnswer:
-        """The server's check, which also audits all the data. `check` needs no server."""
-        return cast(
-            "VerifyAnswer", self.ask("certificates/verify", source, certificate=certificate)
-        )
-
-    def ask(self, kind: str, source: Source = None, **fields: Any) -> Any:
-        """Any question, by its path after /v1/."""
-        body = encoded(self._data_field(source) | fields)
-        try:
-            return self.call("POST", f"/{kind}", content=body)
-        except ServiceError as error:
-            if "job" not in error.problem:
-                raise
-            self.job(error.problem["job"]).wait()
-        return self.call("POST", f"/{kind}", content=body)
-
     def submit(self, kind: str, source: Source = None, **fields: Any) -> Job:
-        body = encoded({"kind": kind, "request": self._data_field(source) | fields})
+        body = encoded({"kind": kind, "request": self._request(source, fields)[1]})
         return self.job(self.call("POST", "/jobs", content=body)["id"])
 
     def job(self, id: str) -> Job:
@@ -187,6 +114,10 @@ class Client:
 
     def call(self, method: str, path: str, **options: Any) -> Any:
         """Any request under /v1/. `options` are those of HTTPX."""
+        content = self._response(method, path, **options).content
+        return orjson.loads(content) if content else None
+
+    def _response(self, method: str, path: str, **options: Any) -> httpx.Response:
         end = time.monotonic() + self._patience
         while True:
             try:
@@ -198,7 +129,7 @@ class Client:
                 time.sleep(_LONGEST_POLL)
                 continue
             if response.is_success:
-                return orjson.loads(response.content) if response.content else None
+                return response
             if "problem+json" not in response.headers.get("content-type", ""):
                 response.raise_for_status()
             error, pause = (
@@ -209,16 +140,26 @@ class Client:
                 raise error
             time.sleep(pause)
 
-    def _upload(self, path: str, data: Data, options: dict[str, Any]) -> Any:
+    def _answer(self, kind: str, body: bytes) -> Any:
+        try:
+            return self.call("POST", f"/{kind}", content=body)
+        except ServiceError as error:
+            if "job" not in error.problem:
+                raise
+            self.job(error.problem["job"]).wait()
+        return self.call("POST", f"/{kind}", content=body)
+
+    def _upload(self, path: str, runs: list[Data], options: dict[str, Any]) -> tuple[Any, None]:
         # An id goes as plain text.
         form = {
             name: encoded(value).decode().strip('"')
             for name, value in options.items()
             if value is not None
         }
-        with as_file(data) as file:
-            name = Path(getattr(file, "name", "log")).name
-            return self.call("POST", f"/{path}", files={"file": (name, file)}, data=form)
+        with ExitStack() as stack:
+            files = [stack.enter_context(as_file(run)) for run in runs]
+            named = [("file", (name_of(file), file)) for file in files]
+            return self.call("POST", f"/{path}", files=named, data=form), None
 
     def _pages(self, name: str) -> Iterator[Any]:
         place: dict[str, int] = {}
@@ -229,14 +170,12 @@ class Client:
                 return
             place = {"cursor": page["next"]}
 
-    def _data_field(self, source: Source) -> dict[str, Any]:
-        if source is None:
-            return {}
-        if isinstance(source, str):
-            return {"dataset": source}
-        if isinstance(source, Sequence):
-            return {"transitions": source}
-        return {"dataset": (source if is_stored(source) else self.upload(source))["id"]}
+    def _described(self, source: str | Mapping[str, Any]) -> Mapping[str, Any]:
+        return {"id": source, "coordinates": []} if isinstance(source, str) else source
+
+    def _coordinates(self, log: Mapping[str, Any]) -> Sequence[str]:
+        described = log if log["coordinates"] else self.call("GET", f"/datasets/{segment(log)}")
+        return list(described["coordinates"])
 
 
 class Job:
@@ -259,7 +198,7 @@ class Job:
                 raise TimeoutError(f"The job {self.id} is still {job['status']}.")
             time.sleep(min(0.05 + waited / 20, _LONGEST_POLL))
         if job["status"] == "succeeded":
-            return job["result"]
+            return typed(job["kind"], job["result"])
         raise ServiceError(
             dict(job["error"] or {"type": "cancelled", "detail": "The job was cancelled."})
         )
@@ -278,7 +217,7 @@ def check(
 
     With `data`, and the `options` that it was uploaded with, the cited rows must be among its own.
     """
-    if is_stored(data):
+    if is_described(data):
         raise TypeError("Give the log itself. Client.verify checks against a stored data set.")
     if data is None:
         return checker.verify(certificate)

@@ -1,9 +1,15 @@
 """The ways in which one log can be read for a question."""
 
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from cautio.assumptions.declared import Scope
+from cautio.data.log import Log
 from cautio.data.sample import Sample
+from cautio.numerics.packing import digest_of
+
+_VIEWS_KEPT = 8
 
 
 class View(NamedTuple):
@@ -22,3 +28,30 @@ class View(NamedTuple):
 
     def of(self, source: Sample) -> Sample:
         return source.within(self.scope) if any(self.scope) else source.terminating()
+
+
+WHOLE = View(Scope())
+
+
+@dataclass
+class IndexedLog:
+    """A log in memory, with an index for each of the last few views of it."""
+
+    log: Log
+    trusts_bits: bool = False
+    samples: dict[View, Sample] = field(default_factory=dict)
+
+    def within(self, view: View) -> Sample:
+        if (sample := self.samples.get(view)) is None:
+            is_whole = view.source == view
+            sample = (
+                self.log.sample(self.trusts_bits) if is_whole else view.of(self.within(view.source))
+            )
+            # A new dictionary, as other threads may be reading the old one. The whole log is first.
+            kept = [*self.samples.items(), (view, sample)]
+            self.samples = dict(kept[:1] + kept[1:][-_VIEWS_KEPT:])
+        return sample
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of([self.log.digest(), self.trusts_bits], [])

@@ -15,12 +15,25 @@ _PROOFS = {
 }
 
 
-def _is_answer(content: Any) -> bool:
+def is_answer(content: Any) -> bool:
     return isinstance(content, dict) and "certificate" in content and "format" not in content
 
 
+def is_checkable(content: Any) -> bool:
+    return isinstance(content, dict) and (
+        ("format" in content and "id" not in content) or is_answer(content)
+    )
+
+
+def joint_verdict(verdicts: list[checker.Verdict]) -> dict[str, Any]:
+    if not verdicts[0]:
+        return {"valid": False, "reason": verdicts[0].reason}
+    claim = {name: value for own in reversed(verdicts) for name, value in (own.claim or {}).items()}
+    return {"valid": True, "claim": claim, "question": verdicts[0].question}
+
+
 def certificates_in(content: Any) -> dict[str, Any]:
-    if not _is_answer(content):
+    if not is_answer(content):
         return {"certificate": content}
     return {
         name: content[name]
@@ -36,7 +49,7 @@ def check(content: Any, verify: Callable[[Any], checker.Verdict]) -> list[checke
         verdicts[name] = verify(certificate)
         if not verdicts[name]:
             return [verdicts[name]]
-    reason = _objection(content, verdicts) if _is_answer(content) else None
+    reason = _objection(content, verdicts) if is_answer(content) else None
     return [checker.Verdict(False, reason)] if reason else list(verdicts.values())
 
 
@@ -64,7 +77,7 @@ def _objection(answer: Any, verdicts: dict[str, Any]) -> str | None:
 
 def unchecked(content: Any) -> list[str]:
     """An answer's other fields have no certificate."""
-    if not _is_answer(content):
+    if not is_answer(content):
         return []
     proved = {field for proof in certificates_in(content) for field in _PROOFS[proof]}
     return [name for name in content if name not in {"actions", *_PROOFS, *proved}]

@@ -1,4 +1,4 @@
-"""What users hand to the client, as it goes on the wire."""
+"""What users hand to the library or the client, as files and JSON."""
 
 import io
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
-from cautio.client.stored import Stored
+from cautio.interface.uploads import Log, Upload
 
 # A file's path, a data frame, or arrays by name.
 Data = Any
@@ -16,8 +16,29 @@ Data = Any
 Source = Any
 
 
-def is_stored(source: Source) -> bool:
+def is_described(source: Source) -> bool:
     return isinstance(source, Mapping) and "coordinates" in source and "id" in source
+
+
+def is_transitions(source: Source) -> bool:
+    """A list of rows, not of runs."""
+    is_list = isinstance(source, list | tuple)
+    return is_list and (not source or (isinstance(source[0], Mapping) and not _is_run(source[0])))
+
+
+def _is_run(columns: Mapping[str, Any]) -> bool:
+    """A run has a list for every column, where a row has one number for its action."""
+    return all(
+        hasattr(value, "__len__") and not isinstance(value, str) for value in columns.values()
+    )
+
+
+def runs_in(data: Data) -> list[Data]:
+    return list(data) if isinstance(data, list | tuple) and not is_transitions(data) else [data]
+
+
+def name_of(file: BinaryIO) -> str:
+    return Path(getattr(file, "name", "log")).name
 
 
 def segment(stored: Mapping[str, Any] | str) -> str:
@@ -30,7 +51,7 @@ def encoded(value: Any) -> bytes:
 
 
 def _as_json(array: Any) -> Any:
-    if isinstance(array, Stored):
+    if isinstance(array, Upload):
         return array.id
     if not hasattr(array, "__array__"):
         raise TypeError(f"A {type(array).__name__} cannot be sent: use numbers, lists or arrays.")
@@ -40,12 +61,16 @@ def _as_json(array: Any) -> Any:
 def as_file(data: Data) -> BinaryIO:
     if isinstance(data, str | os.PathLike):
         return Path(data).open("rb")
+    if isinstance(data, bytes):
+        return io.BytesIO(data)
     file = io.BytesIO()
     if hasattr(data, "to_parquet"):
         # The index may be what tells episodes apart.
         data.to_parquet(file)
     elif hasattr(data, "write_parquet"):
         data.write_parquet(file)
+    elif isinstance(data, Log):
+        raise TypeError("This log has been read already. Give its file, or its to_frame().")
     elif isinstance(data, Mapping):
         import numpy as np
 

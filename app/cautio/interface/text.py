@@ -1,8 +1,10 @@
-"""Values as text for a terminal."""
+"""Values as text for people."""
 
 from collections.abc import Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from typing import Any
 
+_ITEMS_SHOWN = 8
 _DOWN, _UP = (Context(prec=6, rounding=rounding) for rounding in (ROUND_FLOOR, ROUND_CEILING))
 
 
@@ -26,3 +28,18 @@ def at_least(value: float | None) -> str:
 
 def at_most(value: float | None) -> str:
     return "unknown" if value is None else f"{float(_UP.create_decimal(repr(value))):.6g}"
+
+
+def shown(name: str, value: Any) -> str:
+    """A field in a few characters. A limit is rounded so that it stays true."""
+    if isinstance(value, list):
+        items = [shown(name, item) for item in value[:_ITEMS_SHOWN]]
+        return f"[{', '.join(items)}{', …' * (len(value) > _ITEMS_SHOWN)}]"
+    if not isinstance(value, float):
+        return repr(value)
+    if name.endswith(("lower_bound", "low", "least_difference", "proved_up_to")) or name == "value":
+        return at_least(value)
+    is_upper = name.endswith(
+        ("upper_bound", "high", "greatest_difference", "regret", "gap", "rival")
+    )
+    return at_most(value) if is_upper else f"{value:.6g}"

@@ -1,30 +1,120 @@
-"""Questions about which sequence to take."""
+"""The sequence whose worst case is best."""
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
 
 from cautio.assumptions.declared import Action
-from cautio.decisions.choice import Regret, compare, highest_other, regret_of, tie_groups
+from cautio.certificates.format import RegretCertificate
+from cautio.decisions.choice import Regret, Verdict, compare, highest_other, regret_of, tie_groups
 from cautio.decisions.lipschitz_planner import LipschitzPlanner
-from cautio.decisions.measurements import suggest
 from cautio.decisions.ranking import SEARCH_WORK, Entry, Planner, Ranking
 from cautio.decisions.telling import can_tell
 from cautio.decisions.tube_planner import TubePlanner
 from cautio.errors import InvalidInputError, TimeLimitError
-from cautio.lipschitz.problem import EFFORT_LIMIT, METHODS, STATUSES, TRUST_REGION, Method
+from cautio.lipschitz.problem import EFFORT_LIMIT, METHODS, STATUSES, TRUST_REGION, Method, Status
 from cautio.numerics.arrays import Floats, excess
 from cautio.numerics.deadlines import Deadline, share_of
-from cautio.operations.answers import (
-    BestSequenceAnswer,
-    MeasurementsAnswer,
-    Ranked,
-    RegretAnswer,
-    SearchReport,
-)
-from cautio.operations.context import Context, require_at_most
-from cautio.operations.evidence import evidence, method_code, require_bound, upper_head
+from cautio.operations.context import Context
+from cautio.operations.evidence import Evidence, evidence, method_code, require_bound, upper_head
 from cautio.operations.regrets import certify_regret, require_coverable
+from cautio.operations.requests import SearchQuestion
+from cautio.questions.call import Call
+from cautio.questions.fields import Actions, Count, State
+from cautio.questions.operation import operation
 from cautio.reachability.guarantee import Guarantee
+
+
+class Ranked(TypedDict):
+    """Sequences with the same `rank` are tied."""
+
+    rank: int
+    actions: list[Action]
+    lower_bound: float
+    steps_on_range: int
+    status: Status
+    upper_bound: NotRequired[float]
+    versus_baseline: NotRequired[Verdict]
+
+
+class Interval(TypedDict):
+    actions: list[Action]
+    lower_bound: float
+    steps_on_range: int
+    upper_bound: float
+    upper_steps_on_range: int
+
+
+class Candidate(TypedDict):
+    actions: list[Action]
+    upper_bound: float
+
+
+class SearchReport(TypedDict):
+    """No other sequence's bound is more than `gap` above the chosen one's; null if unknown."""
+
+    status: Status
+    proved_best: bool
+    gap: float | None
+    sequences_bounded: int
+    prefixes_visited: int
+
+
+class RegretAnswer(TypedDict, total=False):
+    """No sequence truly returns more than `regret` above the chosen one; null if unknown."""
+
+    regret: float | None
+    proved_optimal: bool
+    could_be_optimal: list[Candidate]
+    could_be_optimal_complete: bool
+
+
+class ChoiceAnswer(TypedDict):
+    verdict: Literal["chosen", "cannot_tell"]
+    actions: list[Action] | None
+    lower_bound: float
+    steps_on_range: int
+
+
+class BestSequenceAnswer(ChoiceAnswer, Evidence, RegretAnswer):
+    """The sequence with the highest lower bound. `ties` lists the others that equal it.
+
+    With `cannot_tell`, `actions` is null, and the bounds are those of an arbitrary sequence.
+    """
+
+    status: Status
+    method: Method
+    ranking: list[Ranked]
+    ties: list[list[Action]]
+    search: SearchReport
+    baseline: NotRequired[Interval]
+    regret_certificate: NotRequired[RegretCertificate | None]
+
+
+class RankingQuestion(SearchQuestion):
+    upper: bool = False
+    """Also give upper bounds, the regret, and the sequences that could still be optimal."""
+    baseline: Actions | None = None
+    """Compare each ranked sequence with this one. Implies `upper`."""
+
+    def choosing(self, **options: Any) -> "Choosing":
+        return Choosing(
+            self.horizon, self.method, upper=self.upper, baseline=self.baseline, **options
+        )
+
+
+class BestSequenceRequest(RankingQuestion):
+    initial_state: State
+    top: Count | None = None
+    """How many sequences to rank. By default all of them up to horizon 2, and then 10."""
+    certify_regret: bool = False
+    """Also give `regret_certificate`, with an upper bound on every rival. Implies `upper`."""
+
+    def is_anytime(self) -> bool:
+        return self.time_limit is not None
+
 
 _USUAL_TOP = 10
 # A sweep over tubes usually sees every one of this many sequences.
@@ -41,16 +131,17 @@ class Choosing:
     upper: bool = False
     baseline: list[Action] | None = None
     certificates: bool = True
-    certify_regret: bool = False
     # Search until the deadline, not just for a fixed effort.
     is_patient: bool = False
 
 
-def best_sequence(
-    context: Context, initial_state: list[float], choosing: Choosing
-) -> BestSequenceAnswer:
+@operation
+def best_sequence(request: BestSequenceRequest, call: Call) -> BestSequenceAnswer:
+    """The sequence whose worst case is best."""
+    context, initial_state = request.context(call), request.initial_state
+    choosing = request.choosing(top=request.top, is_patient=request.is_anytime())
     planner = planner_for(context, [context.state(initial_state, "initial_state")], choosing)
-    if not choosing.certify_regret:
+    if not request.certify_regret:
         return choose(context, planner, initial_state, choosing, context.deadline)
     require_coverable(planner)
     searching = share_of(context.deadline, 0.5)
@@ -63,38 +154,8 @@ def best_sequence(
     return answer
 
 
-def next_measurements(
-    context: Context, initial_state: list[float], choosing: Choosing, count: int
-) -> MeasurementsAnswer:
-    start = context.state(initial_state, "initial_state")
-    planner = planner_for(context, [start], choosing)
-    ranking = planner.rank(start, 1, share_of(context.deadline, 0.4))
-    chosen = _groups(context, ranking)[0][0]
-    is_told = can_tell(
-        planner, start, ranking, chosen, context.sample.reward.magnitude, context.deadline
-    )
-    regret = regret_of(planner, start, chosen, share_of(context.deadline, 0.7))
-    return {
-        "verdict": "chosen" if is_told else "cannot_tell",
-        "actions": context.spelt(chosen.actions) if is_told else None,
-        "lower_bound": chosen.value,
-        "steps_on_range": len(chosen.on_range),
-        "measurements": [
-            {
-                "state": context.unscaled(pick.state).tolist(),
-                "action": context.sample.actions[pick.action],
-                "step": pick.step,
-                "sequence": context.spelt(pick.sequence),
-                "score": pick.score,
-            }
-            for pick in suggest(planner, start, chosen, regret, count, context.deadline)
-        ],
-        **_regret_answer(context, regret, is_told),
-    }
-
-
 def planner_for(context: Context, starts: list[Floats], choosing: Choosing) -> Planner:
-    require_at_most(choosing.top or 0, context.settings, "max_ranking", "top", "sequences")
+    context.limits.require(choosing.top or 0, "max_ranking", "top", "sequences")
     if choosing.baseline is not None:
         context.sample.encode(choosing.baseline, "baseline")
         if len(choosing.baseline) != choosing.horizon:
@@ -127,7 +188,7 @@ def planner_for(context: Context, starts: list[Floats], choosing: Choosing) -> P
     return TubePlanner(problem, context.premises.terms, method, work, seeder, has_all_actions)
 
 
-def _groups(context: Context, ranking: Ranking) -> list[list[Entry]]:
+def tied_groups(context: Context, ranking: Ranking) -> list[list[Entry]]:
     if proof := ranking.entries[0].proof:
         require_bound(context, proof, "the sequence that gets furthest")
     return tie_groups(ranking.entries)
@@ -151,7 +212,7 @@ def choose(
         choosing.upper or choosing.baseline is not None,
     )
     ranking = planner.rank(start, top, share_of(deadline, 0.45) if with_upper else deadline)
-    groups = _groups(context, ranking)
+    groups = tied_groups(context, ranking)
     chosen = groups[0][0]
     actions = context.spelt(chosen.actions)
     is_told = can_tell(planner, start, ranking, chosen, context.sample.reward.magnitude, deadline)
@@ -212,7 +273,7 @@ def _search_report(ranking: Ranking, chosen: Entry, is_told: bool) -> SearchRepo
     }
 
 
-def _regret_answer(context: Context, regret: Regret, is_told: bool) -> RegretAnswer:
+def regret_answer(context: Context, regret: Regret, is_told: bool) -> RegretAnswer:
     return {
         "regret": regret.value if is_told and regret.value < math.inf else None,
         "proved_optimal": is_told and regret.value == 0,
@@ -252,7 +313,7 @@ def _with_upper_bounds(
     }
     deepened[tuple(chosen.actions)] = -found.value
     is_told = answer["verdict"] == "chosen"
-    answer = {**answer, **upper_head(found), **_regret_answer(context, regret, is_told)}
+    answer = {**answer, **upper_head(found), **regret_answer(context, regret, is_told)}
     if choosing.certificates:
         actions = context.spelt(chosen.actions)
         answer = {**answer, **evidence(context, initial_state, negated, actions, found)}

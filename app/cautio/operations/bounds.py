@@ -1,17 +1,51 @@
 """Questions about given sequences of actions."""
 
 import math
+from typing import Any
 
 from cautio.assumptions.declared import Action
-from cautio.decisions.choice import compare
 from cautio.lipschitz.exact import Effort
 from cautio.lipschitz.methods import ORDINARY_EFFORT, Solver
-from cautio.lipschitz.problem import METHODS, STATUSES, Method, Problem
+from cautio.lipschitz.problem import METHODS, STATUSES, Method, Problem, Status
 from cautio.numerics.deadlines import share_of
-from cautio.operations.answers import BoundAnswer, ComparisonAnswer, Evidence
 from cautio.operations.context import Context
-from cautio.operations.evidence import evidence, method_code, require_bound, upper_head
+from cautio.operations.evidence import Evidence, evidence, method_code, require_bound, upper_head
+from cautio.operations.requests import SequenceQuestion
+from cautio.questions.call import Call
+from cautio.questions.fields import Size
+from cautio.questions.operation import operation
 from cautio.reachability.guarantee import Guarantee, guarantee
+
+
+class BoundAnswer(Evidence):
+    """No system that fits the data and the assumptions returns less than `lower_bound`.
+
+    For `steps_on_range` of its steps, that rests on `reward_range` alone.
+    """
+
+    lower_bound: float
+    steps_on_range: int
+    status: Status
+    method: Method
+    actions: list[Action]
+
+
+class BoundRequest(SequenceQuestion):
+    upper: bool = False
+    """Also give `upper_bound`, with its own certificate."""
+
+
+class LagrangianRequest(BoundRequest):
+    solver: Solver = "auto"
+    """`auto` is the built-in solver, then SCS if that leaves a gap. `scs` is CVXPY with SCS."""
+
+
+class ExactRequest(BoundRequest):
+    gap: Size = 0.0
+    """Stop once the bracket is this narrow."""
+
+    def is_anytime(self) -> bool:
+        return True
 
 
 def bound_sequence(
@@ -53,33 +87,47 @@ def bound_sequence(
     }
 
 
-def full_effort(gap: float) -> Effort:
-    """Branch until the bracket closes, time runs out or the certificate is full."""
-    return ORDINARY_EFFORT._replace(work=math.inf, gap=float(gap))
+def _by(method: Method | None, request: BoundRequest, call: Call, **options: Any) -> BoundAnswer:
+    context, start = request.context(call), request.initial_state
+    return bound_sequence(context, start, request.actions, method, upper=request.upper, **options)
 
 
-def compare_sequences(
-    context: Context,
-    initial_state: list[float],
-    actions: list[Action],
-    baseline: list[Action],
-    method: Method | None,
-) -> ComparisonAnswer:
-    context.sample.encode(baseline, "baseline")
-    ours = bound_sequence(context, initial_state, actions, method, upper=True, share=0.5)
-    theirs = bound_sequence(context, initial_state, baseline, method, upper=True, field="baseline")
-    (low, high), (base_low, base_high) = _interval(ours), _interval(theirs)
-    return {
-        "verdict": compare((low, high), (base_low, base_high)),
-        "steps_on_range": max(
-            max(side["steps_on_range"], side["upper_steps_on_range"]) for side in (ours, theirs)
-        ),
-        "least_difference": math.nextafter(low - base_high, -math.inf),
-        "greatest_difference": math.nextafter(high - base_low, math.inf),
-        "sequence": ours,
-        "baseline": theirs,
-    }
+@operation
+def tightest(request: BoundRequest, call: Call) -> BoundAnswer:
+    """The tightest bound on a sequence that a fixed effort proves."""
+    return _by(None, request, call)
 
 
-def _interval(answer: BoundAnswer) -> tuple[float, float]:
-    return answer["lower_bound"], answer["upper_bound"]
+@operation
+def cgrl(request: BoundRequest, call: Call) -> BoundAnswer:
+    """The CGRL bound: one chain of transitions."""
+    return _by("cgrl", request, call)
+
+
+@operation
+def trust_region(request: BoundRequest, call: Call) -> BoundAnswer:
+    """The trust-region bound: the best chain for each reward."""
+    return _by("trust-region", request, call)
+
+
+@operation
+def lagrangian(request: LagrangianRequest, call: Call) -> BoundAnswer:
+    """The Lagrangian bound: all transitions and steps at once."""
+    return _by("lagrangian", request, call, solver=request.solver)
+
+
+@operation
+def exact(request: ExactRequest, call: Call) -> BoundAnswer:
+    """The exact worst case, as a bracket with a witness."""
+    return _by(
+        "exact",
+        request,
+        call,
+        effort=ORDINARY_EFFORT._replace(work=math.inf, gap=float(request.gap)),
+    )
+
+
+@operation
+def curvature(request: BoundRequest, call: Call) -> BoundAnswer:
+    """The second-order bound: local affine models, with their errors carried along."""
+    return _by("curvature", request, call)

@@ -10,15 +10,13 @@ from cautio.assumptions.declared import Action, Assumptions, Region
 from cautio.certificates.format import CertifiedQuestion
 from cautio.certificates.question import open_box, with_scope
 from cautio.data.sample import Sample
-from cautio.errors import ContradictionError, EpisodesEndError, InvalidInputError, TooLargeError
+from cautio.errors import ContradictionError, EpisodesEndError, InvalidInputError
 from cautio.lipschitz.problem import CURVATURE, Problem, require_finite
 from cautio.numerics.arrays import Floats
 from cautio.numerics.deadlines import Deadline
 from cautio.operations.premises import Premises, premises_of
-from cautio.proposals.region import proposed_region
-from cautio.proposals.spacing import max_distances
+from cautio.questions.limits import QuestionLimits
 from cautio.reachability.terms import Terms
-from cautio.server.settings import Settings
 from cautio.values import LARGEST_NUMBER
 
 _NEEDS_REGION = (
@@ -39,7 +37,7 @@ class Context:
     assumptions: Assumptions
     discount: float
     deadline: Deadline
-    settings: Settings
+    limits: QuestionLimits
     episodes_end: bool | None = None  # as declared
 
     def state(self, coordinates: list[float], field: str) -> Floats:
@@ -76,7 +74,7 @@ class Context:
 
     def problem(self, start: Floats, actions: list[Action], field: str = "actions") -> Problem:
         """The question for kernels. None is handed out before the audit has passed."""
-        require_at_most(len(actions), self.settings, "max_horizon", field, "steps")
+        self.limits.require(len(actions), "max_horizon", field, "steps")
         if len(actions) > 1:
             self._require_episodes_to_go_on(field)
         codes = self.sample.encode(actions, field)
@@ -87,7 +85,7 @@ class Context:
 
     def open_problem(self, start: Floats, horizon: int) -> Problem:
         """A problem whose actions are still to be chosen."""
-        require_at_most(horizon, self.settings, "max_horizon", "horizon", "steps")
+        self.limits.require(horizon, "max_horizon", "horizon", "steps")
         rules = self.assumptions.rules
         steepest = max(self.sample.actions, key=lambda action: rules[action].dynamics)
         return self.problem(start, [steepest] * horizon, "horizon")
@@ -126,6 +124,9 @@ class Context:
             raise self._episodes_end(field)
 
     def _episodes_end(self, field: str) -> EpisodesEndError:
+        # Proposals need SciPy, which takes longer to import than most questions to answer.
+        from cautio.proposals.region import proposed_region
+
         region = proposed_region(self.sample.whole, self.deadline).region
         proposal = (
             " `region` proposes one from the data, and `max_distance_to_data` keeps proofs out of "
@@ -139,6 +140,8 @@ class Context:
         return EpisodesEndError(detail, field=field, **(self._proposed(region) if region else {}))
 
     def _proposed(self, region: Region) -> dict[str, Any]:
+        from cautio.proposals.spacing import max_distances
+
         inside = self.sample.whole.within(self.sample.scope._replace(region=region))
         noise = max(rules.dynamics.disturbance for rules in self.assumptions.rules.values())
         distance = min(max_distances(inside, noise).values())
@@ -160,14 +163,4 @@ def require_length(numbers: list[float] | list[float | None], dimension: int, fi
         raise InvalidInputError(
             f"{field} has {len(numbers)} coordinates, but the states in the data have {dimension}.",
             field=field,
-        )
-
-
-def require_at_most(count: float, settings: Settings, limit: str, field: str, what: str) -> None:
-    most = getattr(settings, limit)
-    if count > most:
-        raise TooLargeError(
-            f"{field} has {count} {what}, and this server allows {most} (CAUTIO_{limit.upper()}).",
-            field=field,
-            limit=most,
         )

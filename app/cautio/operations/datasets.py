@@ -1,22 +1,63 @@
-"""Upload, describe and diagnose data sets."""
+"""Read files as a log, and describe it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
-from typing import BinaryIO, Literal, NotRequired, cast
+from typing import Annotated, Any, BinaryIO, Literal, NotRequired, cast
 
 import numpy as np
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from cautio.assumptions.declared import Action
 from cautio.data.log import ENDS_EPISODE, NO_HISTORY, TERMINAL, TIMEOUT
 from cautio.data.reading.isolated import read_isolated
-from cautio.data.reading.read import Reading, read_file
-from cautio.server.settings import Settings
-from cautio.server.store.database import storage_errors
-from cautio.server.store.datasets import Datasets
-from cautio.tables.opening import HDF5_MAGIC
+from cautio.data.reading.read import Reading, read_files
+from cautio.questions.fields import Request
+from cautio.questions.limits import QuestionLimits
+from cautio.questions.parsing import parse
+from cautio.tables.opening import is_hdf5
 from cautio.tables.options import Options
-from cautio.tables.source import Limits
+from cautio.values import LONGEST_NAME
+
+Names = str | Annotated[list[str], Field(max_length=2048)]
+
+
+class Columns(Request):
+    """Columns by name. A role that is left out is found by its usual names; [] means none.
+
+    A flag may be given as `column=value`.
+    """
+
+    state: Names | None = None
+    next_state: Names | None = None
+    action: str | None = None
+    reward: str | None = None
+    terminal: Names | None = None
+    not_terminal: Names | None = None
+    timeout: Names | None = None
+    episode: Names | None = None
+    episode_start: Names | None = None
+    episode_end: Names | None = None
+    step: Names | None = None
+    ignore: Names | None = None
+
+
+class UploadOptions(Request):
+    columns: Columns = Columns()
+    float32: bool = False
+    """The numbers were float32 before they were saved, though the file may not show it."""
+    lags: Annotated[int, Field(ge=0, le=10**6)] = 0
+    """How many earlier measurements join the state."""
+    action_lags: Annotated[int, Field(ge=0, le=10**6)] = 0
+    """How many earlier actions join the state."""
+    exact: bool | Annotated[list[str], Field(max_length=2048)] = False
+    """All columns, or those named, are exact to the last digit, though they look rounded."""
+    shift: dict[str, Literal[-1, 1]] | None = None
+    """Moves the action's or the reward's column: −1 if a value belongs to the row before."""
+    padding: bool | None = None
+    """Whether each episode's last row holds only an observation. By default, told from the rows."""
+    jumps: Literal["ends", "real"] | None = None
+    """Where the state jumps from one row to the next: whether a new run starts, or it is real."""
+
 
 Role = Literal[
     "state",
@@ -77,40 +118,14 @@ class Dataset(TypedDict):
     columns: list[ColumnReading]
 
 
-class DatasetPage(TypedDict):
-    """Pass `next` as `cursor` for the following page. It is null on the last."""
-
-    datasets: list[Dataset]
-    next: int | None
-
-
-LONGEST_NAME = 200
+def read_log(files: list[BinaryIO], fields: dict[str, Any], limits: QuestionLimits) -> Reading:
+    """Each file is one run, or several. `fields` are those of an upload."""
+    options = Options.of(**parse(UploadOptions, fields).model_dump(exclude_none=True))
+    read = read_isolated if any(map(is_hdf5, files)) else read_files
+    return read(files, options, limits.of_tables)
 
 
-def limits_of(settings: Settings) -> Limits:
-    return Limits(*(getattr(settings, f"max_{limit}") for limit in Limits._fields))
-
-
-def upload(
-    store: Datasets, settings: Settings, file: BinaryIO, name: str, options: Options
-) -> Dataset:
-    """Store a file's transitions, unless they are there already, and say how it was read."""
-    file.seek(0)
-    read = read_isolated if file.read(len(HDF5_MAGIC)) == HDF5_MAGIC else read_file
-    with storage_errors():
-        reading = read(file, options, limits_of(settings))
-
-    dataset = _description(reading, store.id_for(reading.log), name)
-    # Writing mostly waits for the disk, so the index is built meanwhile.
-    with ThreadPoolExecutor(1) as pool:
-        stored = pool.submit(store.add, dataset["id"], reading.log, dataset)
-        sample = reading.log.sample()
-    stored.result()
-    store.sample(dataset["id"], sample)
-    return dataset
-
-
-def _description(reading: Reading, id: str, name: str) -> Dataset:
+def description_of(reading: Reading, id: str, name: str) -> Dataset:
     log = reading.log
     usable, d = log.usable(), len(log.coordinates)
     errors = [float(f"{error:.1g}") for error in log.printing_errors.tolist()]

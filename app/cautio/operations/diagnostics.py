@@ -11,10 +11,28 @@ from cautio.certificates.question import open_box, stated_rules
 from cautio.data.sample import Sample
 from cautio.errors import InvalidInputError, TimeLimitError
 from cautio.numerics.deadlines import Deadline, share_of
+from cautio.operations.requests import DataRequest
 from cautio.proposals.back_test import BackTest
 from cautio.proposals.constants import MARGINS, roughest
 from cautio.proposals.least_constants import OutputDiagnostics, diagnose
-from cautio.proposals.proposal import Proposal, ScaleCandidate, propose, propose_for_either_end
+from cautio.proposals.proposal import (
+    USUAL_HORIZON,
+    Proposal,
+    ScaleCandidate,
+    propose,
+    propose_for_either_end,
+)
+from cautio.questions.call import Call
+from cautio.questions.fields import Count
+from cautio.questions.operation import operation
+
+
+class DiagnosticsRequest(DataRequest):
+    horizon: Count = USUAL_HORIZON
+    """The length of the sequences on which the proposal is tuned and back-tested."""
+    episodes_end: bool | None = None
+    """Whether the system can terminate, where the log does not show it."""
+
 
 _NOTE = (
     "These constants are the smallest that the data allow. They are lower limits on the true "
@@ -86,13 +104,12 @@ class Diagnostics(TypedDict):
     no_proposal: NotRequired[str]
 
 
-def diagnostics(
-    sample: Sample, horizon: int, deadline: Deadline, episodes_end: bool | None = None
-) -> Diagnostics:
-    """The reward is diagnosed on all of `sample`, and the dynamics where successors are usable.
-
-    `sample` is the log as it reads under `episodes_end`, which is as the request declared it.
-    """
+@operation
+def diagnostics(request: DiagnosticsRequest, call: Call) -> Diagnostics:
+    """The smallest constants that the data allow, and a proposal for all assumptions."""
+    call.limits.require(request.horizon, "max_horizon", "horizon", "steps")
+    sample, deadline = request.sample(call, None, request.episodes_end), call.deadline(request)
+    # The reward is diagnosed on all rows, and the dynamics where successors are usable.
     usable = np.delete(np.arange(len(sample.rows)), sample.terminal)
     moving = sample if sample.has_successors else sample.part(usable) if len(usable) else None
     answer: Diagnostics = {
@@ -102,7 +119,7 @@ def diagnostics(
         "proposal": None,
     }
     try:
-        answer["proposal"] = _proposal(sample, horizon, deadline, episodes_end)
+        answer["proposal"] = _proposal(sample, request.horizon, deadline, request.episodes_end)
     except InvalidInputError as error:
         answer["no_proposal"] = " ".join([error.detail, *_unbounded(sample.unbounded_actions)])
     except TimeLimitError:

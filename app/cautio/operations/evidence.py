@@ -3,18 +3,53 @@
 import math
 from typing import Any, cast
 
+from typing_extensions import TypedDict
+
 from cautio.assumptions.declared import Action
 from cautio.certificates.certificate import certify
 from cautio.certificates.format import Certificate
-from cautio.certificates.steps import steps_of
+from cautio.certificates.steps import Step, steps_of
 from cautio.errors import ContradictionError, InvalidInputError
-from cautio.lipschitz.problem import CURVATURE, EXACT, METHODS, STATUSES, TIGHTEST, Method, Problem
+from cautio.lipschitz.problem import (
+    CURVATURE,
+    EXACT,
+    METHODS,
+    STATUSES,
+    TIGHTEST,
+    Method,
+    Problem,
+    Status,
+)
 from cautio.numerics.arrays import excess
-from cautio.operations.answers import Evidence
 from cautio.operations.context import Context
 from cautio.operations.edges import leaves_region, too_far
 from cautio.reachability.guarantee import Guarantee
 from cautio.reachability.rewards import RANGE
+
+
+class Witness(TypedDict):
+    """A trajectory that breaks no rule by more than `slack`. `value` is its return."""
+
+    states: list[list[float]]
+    rewards: list[float]
+    value: float
+    slack: float
+
+
+class Evidence(TypedDict, total=False):
+    """The `upper_` fields come with `upper: true`; witnesses and gaps with the exact method."""
+
+    steps: list[Step]
+    certificate: Certificate
+    witness: Witness | None
+    gap: float | None
+    upper_bound: float
+    upper_steps_on_range: int
+    upper_status: Status
+    upper_steps: list[Step]
+    upper_certificate: Certificate
+    upper_witness: Witness | None
+    upper_gap: float | None
 
 
 def method_code(context: Context, method: Method | None) -> int:

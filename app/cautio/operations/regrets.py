@@ -41,7 +41,7 @@ def certify_regret(
     start = context.state(question["initial_state"], "initial_state")
     codes = context.sample.encode(question["actions"], "actions").tolist()
     # It must fit into a request to verify it, with room for spaces and the data.
-    room, size = context.settings.max_body_bytes // 2, len(orjson.dumps(chosen))
+    room, size = context.limits.max_body_bytes // 2, len(orjson.dumps(chosen))
     certificates, highest = list[Certificate](), lower
     for actions, proof, upper in cover(planner, start, codes, lower + regret, deadline):
         if upper == math.inf:

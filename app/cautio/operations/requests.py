@@ -1,26 +1,34 @@
-"""The shapes of requests."""
+"""The fields that questions about a log share."""
 
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Annotated, Literal, NotRequired, get_args
+from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import (
-    Field,
-    SkipValidation,
-    with_config,
-)
+import numpy as np
+from pydantic import BaseModel, Field, with_config
 from typing_extensions import TypedDict
 
-from cautio.certificates.format import Certificate
-from cautio.lipschitz.methods import Solver
+from cautio.assumptions import declared
+from cautio.assumptions.declared import Scope
+from cautio.data.log import ENDS_EPISODE, TERMINAL, Log
+from cautio.data.sample import Sample
+from cautio.data.view import IndexedLog, View
+from cautio.errors import InvalidInputError
 from cautio.lipschitz.problem import Method
-from cautio.operations.assumed import Assumed
-from cautio.operations.inline import InlineRows
-from cautio.operations.sensitivity import USUAL_FACTORS, Varied
-from cautio.proposals.proposal import USUAL_HORIZON
-from cautio.questions.fields import STRICT, Action, Actions, Count, Number, Request, Size, State
-from cautio.values import LARGEST_NUMBER
+from cautio.operations.assumed import Assumed, assumptions_of, scope_of
+from cautio.operations.context import Context, require_no_terminal_rows
+from cautio.questions.call import Call
+from cautio.questions.fields import STRICT, Action, Actions, Count, Number, State, TimedRequest
+from cautio.questions.limits import QuestionLimits
 
-Factor = Annotated[float, Field(ge=1e-6, le=1e6)]
+_ASSUMPTION_KEY = re.compile(
+    rb'"(%s)"\s*:'
+    % "|".join([*Assumed.model_fields, "discount", "dynamics", "coordinates"]).encode()
+)
+# With fewer inline rows, an audit costs less than looking for one that was made before.
+_WORTH_LOOKING_UP = 2000
 
 
 @with_config(STRICT)
@@ -34,16 +42,6 @@ class Transition(TypedDict):
     terminal: NotRequired[bool]
 
 
-class TimedRequest(Request):
-    time_limit: Annotated[float, Field(gt=0, le=LARGEST_NUMBER)] | None = None
-    """In seconds. When it is reached, the answer is the best one proved so far."""
-
-    @cached_property
-    def inline(self) -> InlineRows | None:
-        """Reading the request sets this, to stand in for `transitions`."""
-        return None
-
-
 class DataRequest(TimedRequest):
     """Give either `transitions` or `dataset`."""
 
@@ -53,44 +51,57 @@ class DataRequest(TimedRequest):
     precision: Literal["float32", "float64"] | None = None
     """The type in which `transitions` were logged. By default it is told from their digits."""
 
+    @cached_property
+    def inline(self) -> IndexedLog | None:
+        """Finishing the request sets this, to stand in for `transitions`."""
+        return None
 
-class VerifyRequest(DataRequest):
-    certificate: SkipValidation[Certificate]
-    """Or a regret certificate. A malformed one is not an error: it is not valid."""
+    def finish(self, body: bytes, limits: QuestionLimits) -> None:
+        if (self.dataset is None) == (self.transitions is None):
+            raise InvalidInputError("Give either transitions or dataset.", field="transitions")
+        if self.transitions:
+            log = _log_of(self.transitions, 32 if self.precision == "float32" else 64, limits)
+            self.inline, self.transitions = IndexedLog(log, self.precision is not None), None
+        elif self.precision:
+            raise InvalidInputError(
+                "A data set's precision is set when it is uploaded.", field="precision"
+            )
+
+    def sample(self, call: Call, scope: Scope | None, episodes_end: bool | None) -> Sample:
+        rows, view = self.inline, View(scope or Scope(), bool(episodes_end))
+        sample: Sample = (rows or call.find("datasets", str(self.dataset), "dataset")).within(view)
+        if rows and len(rows.log.table) >= _WORTH_LOOKING_UP:
+            sample.passes.load = lambda: call.audits(rows.digest, view.name)
+        if episodes_end is False:
+            require_no_terminal_rows(sample.whole)
+        return sample
 
 
 class Question(Assumed, DataRequest):
     discount: Annotated[float, Field(ge=0, le=1)] = 1.0
 
+    def is_audited(self) -> bool:
+        return True
 
-class AuditRequest(Question):
-    """Only test the assumptions against the data."""
+    def finish(self, body: bytes, limits: QuestionLimits) -> None:
+        """Of two equal keys the parser keeps the last, which would ignore an assumption."""
+        written = Counter(_ASSUMPTION_KEY.findall(body))
+        given = Counter(_keys(self)) if written.total() > len(written) else None
+        for name in (n.decode() for n in written if given and written[n] > given[n.decode()]):
+            raise InvalidInputError(f"{name} is given twice.", field=name)
+        super().finish(body, limits)
+
+    def context(self, call: Call) -> Context:
+        deadline, sample = call.deadline(self), self.sample(call, None, self.episodes_end)
+        if any(scope := scope_of(self, sample.dimension)):
+            sample = self.sample(call, scope, self.episodes_end)
+        assumptions = assumptions_of(self, sample)
+        return Context(sample, assumptions, self.discount, deadline, call.limits, self.episodes_end)
 
 
 class SequenceQuestion(Question):
     initial_state: State
     actions: Actions
-
-
-class BoundRequest(SequenceQuestion):
-    upper: bool = False
-    """Also give `upper_bound`, with its own certificate."""
-
-
-class LagrangianRequest(BoundRequest):
-    solver: Solver = "auto"
-    """`auto` is the built-in solver, then SCS if that leaves a gap. `scs` is CVXPY with SCS."""
-
-
-class ExactRequest(BoundRequest):
-    gap: Size = 0.0
-    """Stop once the bracket is this narrow."""
-
-
-class CompareRequest(SequenceQuestion):
-    baseline: Actions
-    method: Method | None = None
-    """By default, the tightest that the assumptions allow."""
 
 
 class SearchQuestion(Question):
@@ -99,99 +110,38 @@ class SearchQuestion(Question):
     """By default, the tightest that the assumptions allow."""
 
 
-class RankingQuestion(SearchQuestion):
-    upper: bool = False
-    """Also give upper bounds, the regret, and the sequences that could still be optimal."""
-    baseline: Actions | None = None
-    """Compare each ranked sequence with this one. Implies `upper`."""
+def _keys(model: BaseModel) -> Iterator[str]:
+    for name in model.model_fields_set:
+        yield name
+        value = getattr(model, name)
+        for part in value if name == "by_action" else [value]:
+            if isinstance(part, BaseModel):
+                yield from _keys(part)
 
 
-class BestSequenceRequest(RankingQuestion):
-    initial_state: State
-    top: Count | None = None
-    """How many sequences to rank. By default all of them up to horizon 2, and then 10."""
-    certify_regret: bool = False
-    """Also give `regret_certificate`, with an upper bound on every rival. Implies `upper`."""
-
-
-class BatchRequest(RankingQuestion):
-    initial_states: Annotated[list[State], Field(min_length=1, fail_fast=True)]
-    top: Count = 1
-    certificates: bool = False
-    """Also give each result's certificate, steps and witness."""
-    allow_missing: bool = False
-    """Give null, not a refusal, for a state from which no sequence is proved to stay inside."""
-
-
-class MeasurementsRequest(SearchQuestion):
-    initial_state: State
-    count: Annotated[int, Field(ge=1, le=1000)] = 5
-
-
-class SensitivityRequest(SequenceQuestion):
-    """The decision is that `actions` beat `baseline`, or reach `threshold`, or else are optimal."""
-
-    baseline: Actions | None = None
-    threshold: Number | None = None
-    method: Method | None = None
-    factors: Annotated[list[Factor], Field(min_length=1, max_length=64)] = list(USUAL_FACTORS)
-    vary: Annotated[list[Varied], Field(min_length=1, max_length=5)] = list(get_args(Varied))
-    """Which constants the factor multiplies. Of `reward_range`, it multiplies the width."""
-
-
-class DiagnosticsRequest(DataRequest):
-    horizon: Count = USUAL_HORIZON
-    """The length of the sequences on which the proposal is tuned and back-tested."""
-    episodes_end: bool | None = None
-    """Whether the system can terminate, where the log does not show it."""
-
-
-class Box(Request):
-    low: State
-    high: State
-
-
-class DispersionRequest(Question):
-    box: Box
-    horizon: Count = 2
-
-
-Names = str | Annotated[list[str], Field(max_length=2048)]
-
-
-class Columns(Request):
-    """Columns by name. A role that is left out is found by its usual names; [] means none.
-
-    A flag may be given as `column=value`.
-    """
-
-    state: Names | None = None
-    next_state: Names | None = None
-    action: str | None = None
-    reward: str | None = None
-    terminal: Names | None = None
-    not_terminal: Names | None = None
-    timeout: Names | None = None
-    episode: Names | None = None
-    episode_start: Names | None = None
-    episode_end: Names | None = None
-    step: Names | None = None
-    ignore: Names | None = None
-
-
-class UploadOptions(Request):
-    columns: Columns = Columns()
-    float32: bool = False
-    """The numbers were float32 before they were saved, though the file may not show it."""
-    lags: Annotated[int, Field(ge=0, le=10**6)] = 0
-    """How many earlier measurements join the state."""
-    action_lags: Annotated[int, Field(ge=0, le=10**6)] = 0
-    """How many earlier actions join the state."""
-    exact: bool | Annotated[list[str], Field(max_length=2048)] = False
-    """All columns, or those named, are exact to the last digit, though they look rounded."""
-    shift: dict[str, Literal[-1, 1]] | None = None
-    """Moves the action's or the reward's column: −1 if a value belongs to the row before."""
-    padding: bool | None = None
-    """Whether each episode's last row holds only an observation. By default, told from the rows."""
-    jumps: Literal["ends", "real"] | None = None
-    """Where the state jumps from one row to the next: whether a new run starts, or it is real."""
+def _log_of(rows: Sequence[Mapping[str, Any]], bits: int, limits: QuestionLimits) -> Log:
+    d, numbers, labels = len(rows[0]["state"]), list[float](), dict[declared.Action, int]()
+    limits.require(d, "max_dimensions", "transitions[0].state", "coordinates")
+    for position, row in enumerate(rows):
+        if len(row["state"]) != d or len(row["next_state"]) != d:
+            name = "state" if len(row["state"]) != d else "next_state"
+            field = f"transitions[{position}].{name}"
+            detail = f"{field} has {len(row[name])} coordinates, but transitions[0].state has {d}."
+            raise InvalidInputError(detail, field=field, row=position)
+        numbers += row["state"]
+        numbers += row["next_state"]
+        numbers.append(row["reward"])
+    codes = np.array([labels.setdefault(row["action"], len(labels)) for row in rows], np.int32)
+    limits.require(len(labels), "max_actions", "transitions", "distinct actions")
+    marks = [row.get("terminal") for row in rows]
+    return Log(
+        np.array(numbers).reshape(len(rows), -1),
+        codes,
+        np.array(marks, bool) * np.uint8(TERMINAL | ENDS_EPISODE),
+        [*labels],
+        [f"x[{i}]" for i in range(d)],
+        [bits] * (2 * d + 1),
+        marks_terminals=marks.count(None) < len(marks),
+        # Numbers in a request are as the user states them.
+        exact=[*range(2 * d + 1)],
+    )

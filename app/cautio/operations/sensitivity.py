@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
-from typing import Literal, NotRequired
+from dataclasses import replace
+from typing import Annotated, Literal, NotRequired, get_args
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from cautio.assumptions.declared import Action, Assumptions
@@ -23,24 +24,34 @@ from cautio.numerics.deadlines import seconds_left, share_of
 from cautio.operations.best_sequence import Choosing, planner_for
 from cautio.operations.context import Context
 from cautio.operations.evidence import method_code
+from cautio.operations.requests import SequenceQuestion
+from cautio.questions.call import Call
+from cautio.questions.fields import Actions, Number
+from cautio.questions.operation import operation
 from cautio.reachability.guarantee import Guarantee, guarantee
 
 Varied = Literal["lipschitz", "curvature", "tolerance", "disturbance", "reward_range"]
 USUAL_FACTORS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0)
 
+
+Factor = Annotated[float, Field(ge=1e-6, le=1e6)]
+
+
+class SensitivityRequest(SequenceQuestion):
+    """The decision is that `actions` beat `baseline`, or reach `threshold`, or else are optimal."""
+
+    baseline: Actions | None = None
+    threshold: Number | None = None
+    method: Method | None = None
+    factors: Annotated[list[Factor], Field(min_length=1, max_length=64)] = list(USUAL_FACTORS)
+    vary: Annotated[list[Varied], Field(min_length=1, max_length=5)] = list(get_args(Varied))
+    """Which constants the factor multiplies. Of `reward_range`, it multiplies the width."""
+
+
 _LARGEST_FACTOR = 1e6
 _CLOSE_ENOUGH = 1.01
 # A range this narrow for its size is one number and its rounding.
 _NO_WIDTH = 1e-6
-
-
-@dataclass
-class Decision:
-    initial_state: list[float]
-    actions: list[Action]
-    baseline: list[Action] | None
-    threshold: float | None
-    method: Method | None
 
 
 class SensitivityPoint(TypedDict):
@@ -72,16 +83,17 @@ class SensitivityAnswer(TypedDict):
     complete: bool
 
 
-def sensitivity(
-    context: Context, decision: Decision, factors: list[float], varied: Collection[str]
-) -> SensitivityAnswer:
-    if decision.baseline is not None and decision.threshold is not None:
+@operation
+def sensitivity(request: SensitivityRequest, call: Call) -> SensitivityAnswer:
+    """The bounds as the constants are multiplied, and the factor at which a decision fails."""
+    context, factors, varied = request.context(call), request.factors, set(request.vary)
+    if request.baseline is not None and request.threshold is not None:
         raise InvalidInputError("Give baseline or threshold, not both.", field="threshold")
-    start = context.state(decision.initial_state, "initial_state")
+    start = context.state(request.initial_state, "initial_state")
     # Faults in the question as declared are errors, not points of the curve.
-    context.problem(start, decision.actions)
-    if decision.baseline is not None:
-        context.problem(start, decision.baseline, "baseline")
+    context.problem(start, request.actions)
+    if request.baseline is not None:
+        context.problem(start, request.baseline, "baseline")
     points: dict[float, SensitivityPoint] = {}
 
     def is_proved(factor: float) -> bool:
@@ -91,7 +103,7 @@ def sensitivity(
             assumptions = _multiplied(context.assumptions, factor, varied)
             deadline = share_of(context.deadline, 0.25)
             varied_context = replace(context, assumptions=assumptions, deadline=deadline)
-            points[factor] = _point(varied_context, decision, factor, factor in factors)
+            points[factor] = _point(varied_context, request, factor, factor in factors)
         return points[factor]["proved"]
 
     is_proved(1.0)
@@ -103,7 +115,7 @@ def sensitivity(
     except TimeLimitError:
         is_complete = False
     proved, failed = _bracket(points)
-    has_threshold, has_baseline = decision.threshold is not None, decision.baseline is not None
+    has_threshold, has_baseline = request.threshold is not None, request.baseline is not None
     return {
         "decision": "beats_baseline"
         if has_baseline
@@ -132,7 +144,7 @@ def _multiplied(assumptions: Assumptions, factor: float, varied: Collection[str]
 
 
 def _bracket(points: dict[float, SensitivityPoint]) -> tuple[float | None, float | None]:
-    """From 1 upwards: the last factor that proves the decision, and the first that does not."""
+    """From 1 upwards: the last factor that proves the request, and the first that does not."""
     failed = min((f for f, point in points.items() if f >= 1 and not point["proved"]), default=None)
     return max((f for f in points if 1 <= f < (failed or math.inf)), default=None), failed
 
@@ -150,7 +162,9 @@ def _close_in(points: dict[float, SensitivityPoint], is_proved: Callable[[float]
         is_proved(float(f"{factor:.4g}"))
 
 
-def _point(context: Context, decision: Decision, factor: float, is_shown: bool) -> SensitivityPoint:
+def _point(
+    context: Context, request: SensitivityRequest, factor: float, is_shown: bool
+) -> SensitivityPoint:
     point: SensitivityPoint = {
         "factor": factor,
         "lower_bound": None,
@@ -160,14 +174,14 @@ def _point(context: Context, decision: Decision, factor: float, is_shown: bool) 
         "proved": False,
     }
     try:
-        (rival, rival_on_range), high = _rival(context, decision), math.inf
+        (rival, rival_on_range), high = _rival(context, request), math.inf
         if is_shown:
-            lower = _bound(context, decision, decision.actions, 1.0)
-            high = -_bound(context, decision, decision.actions, -1.0).value
-        elif (lower := _bound(context, decision, decision.actions, 1.0, GLANCE)).value <= rival:
+            lower = _bound(context, request, request.actions, 1.0)
+            high = -_bound(context, request, request.actions, -1.0).value
+        elif (lower := _bound(context, request, request.actions, 1.0, GLANCE)).value <= rival:
             # Only the verdict is needed, and a witness below the rival settles it.
             lower = _bound(
-                context, decision, decision.actions, 1.0, ORDINARY_EFFORT._replace(floor=rival)
+                context, request, request.actions, 1.0, ORDINARY_EFFORT._replace(floor=rival)
             )
     except ContradictionError:
         return {**point, "contradicted": True}
@@ -180,32 +194,32 @@ def _point(context: Context, decision: Decision, factor: float, is_shown: bool) 
         value if math.isfinite(value) else None for value in (low, high, rival)
     )
     # As in a comparison, beating a baseline is strict.
-    point["proved"] = low > rival or (low == rival > -math.inf and decision.baseline is None)
+    point["proved"] = low > rival or (low == rival > -math.inf and request.baseline is None)
     return point
 
 
 def _bound(
     context: Context,
-    decision: Decision,
+    request: SensitivityRequest,
     actions: list[Action],
     sign: float,
     effort: Effort = ORDINARY_EFFORT,
 ) -> Guarantee:
-    code = method_code(context, decision.method)
-    problem = context.problem(context.state(decision.initial_state, "initial_state"), actions)
+    code = method_code(context, request.method)
+    problem = context.problem(context.state(request.initial_state, "initial_state"), actions)
     return guarantee(problem._replace(sign=sign), context.terms_for(code), code, effort)
 
 
-def _rival(context: Context, decision: Decision) -> tuple[float, int]:
+def _rival(context: Context, request: SensitivityRequest) -> tuple[float, int]:
     """What to beat, and how many of its steps rest on the range."""
-    if decision.threshold is not None:
-        return decision.threshold, 0
-    if decision.baseline is not None:
-        upper = _bound(context, decision, decision.baseline, -1.0)
+    if request.threshold is not None:
+        return request.threshold, 0
+    if request.baseline is not None:
+        upper = _bound(context, request, request.baseline, -1.0)
         return -upper.value, len(upper.on_range)
-    start = context.state(decision.initial_state, "initial_state")
-    planner = planner_for(context, [start], Choosing(len(decision.actions), decision.method))
-    chosen = Entry(context.sample.encode(decision.actions, "actions").tolist(), 0.0, 0.0, 0.0, 0)
+    start = context.state(request.initial_state, "initial_state")
+    planner = planner_for(context, [start], Choosing(len(request.actions), request.method))
+    chosen = Entry(context.sample.encode(request.actions, "actions").tolist(), 0.0, 0.0, 0.0, 0)
     # Two places: the chosen sequence itself may hold the first.
     uppers = planner.rank(start, 2, context.deadline, sign=-1.0)
     others = (entry.on_range for entry in uppers.entries if entry.actions != chosen.actions)

@@ -4,14 +4,17 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NotRequired
 
 import numpy as np
+from pydantic import SkipValidation
+from typing_extensions import TypedDict
 
 from cautio import checker
-from cautio.assumptions.declared import Assumptions, Scope
+from cautio.assumptions.declared import Action, Assumptions, Scope
 from cautio.audit.whole import audit
-from cautio.certificates.format import Certificate
+from cautio.certificates.format import Certificate, CertifiedQuestion
 from cautio.certificates.question import assumptions_in
 from cautio.data.sample import Sample
 from cautio.decisions.ranking import GLANCE
@@ -25,21 +28,57 @@ from cautio.lipschitz.problem import (
     require_finite,
 )
 from cautio.numerics.deadlines import Deadline, is_cancelled, is_overdue, share_of
-from cautio.operations.answers import VerifyAnswer
 from cautio.operations.context import EPISODES_END
+from cautio.operations.requests import DataRequest
+from cautio.questions.call import Call
+from cautio.questions.limits import QuestionLimits
+from cautio.questions.operation import operation
 from cautio.reachability.guarantee import guarantee
 from cautio.reachability.terms import Terms, terms_of
-from cautio.server.settings import Settings
 from cautio.values import LARGEST_NUMBER
+
+
+class Claim(TypedDict, total=False):
+    """One bound. A regret comes with the chosen sequence's lower bound."""
+
+    lower_bound: float
+    upper_bound: float
+    steps_on_range: int
+    regret: float
+    proved_optimal: bool
+    among: list[Action]
+
+
+class VerifyAnswer(TypedDict):
+    """A valid certificate proves `claim` of `question`. See that it is the one you care about."""
+
+    valid: bool
+    claim: NotRequired[Claim]
+    question: NotRequired[CertifiedQuestion]
+    reason: NotRequired[str]
+
+
+class VerifyRequest(DataRequest):
+    certificate: SkipValidation[Certificate]
+    """Or a regret certificate. A malformed one is not an error: it is not valid."""
+
+    def finish(self, body: bytes, limits: QuestionLimits) -> None:
+        try:
+            checker.parse(body or b"{}")
+        except checker.RepeatedKeyError as error:
+            raise InvalidInputError(str(error), field="body") from None
+        super().finish(body, limits)
+
 
 # The data within a scope, given whether episodes are declared to end.
 Data = Callable[[Scope | None, bool | None], Sample]
 
 
-def verify_certificate(
-    data: Data, certificate: Any, deadline: Deadline, settings: Settings
-) -> VerifyAnswer:
-    """The exact check, and then the audit of all the data under the certificate's assumptions."""
+@operation
+def verify(request: VerifyRequest, call: Call) -> VerifyAnswer:
+    """Check a certificate exactly, against the data."""
+    data, deadline = partial(request.sample, call), call.deadline(request)
+    certificate: Any = request.certificate
 
     def tick() -> None:
         if is_overdue(deadline):
@@ -50,7 +89,7 @@ def verify_certificate(
 
     sample, usual = data(None, _declares_ends(certificate)), checker.Limits()
     limits = checker.Limits(
-        max(usual.steps, settings.max_horizon), max(usual.dimensions, settings.max_dimensions)
+        max(usual.steps, call.limits.max_horizon), max(usual.dimensions, call.limits.max_dimensions)
     )
     logged = [*sample.actions, *sample.unbounded_actions]
     verdict = checker.verify(certificate, has, logged_actions=logged, limits=limits, tick=tick)

@@ -1,60 +1,32 @@
-"""What one question is asked in: a request or a job, and its owner's store."""
+"""What one question is asked in: its limits, its time, and where its uploads are found."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from cautio.assumptions.declared import Scope
-from cautio.data.sample import Sample
-from cautio.data.view import View
-from cautio.numerics.deadlines import Deadline, deadline_in, postponed
-from cautio.operations.assumed import assumptions_of, scope_of
-from cautio.operations.context import Context, require_at_most, require_no_terminal_rows
-from cautio.operations.requests import DataRequest, Question, TimedRequest
-from cautio.pomdp.planning.planner import Report
-from cautio.server.settings import Settings
-from cautio.server.store.store import Store
+from cautio.numerics.deadlines import Deadline, postponed
+from cautio.questions.fields import TimedRequest
+from cautio.questions.limits import QuestionLimits
 
-# With fewer inline rows, an audit costs less than looking for a job that has made it.
-_WORTH_LOOKING_UP = 2000
+
+def _ignore(*_: object) -> Any:
+    return {}
 
 
 @dataclass(frozen=True)
 class Call:
-    """Its time counts from `started`, a deadline of zero length that can also cancel it."""
-
-    settings: Settings
-    store: Store
+    limits: QuestionLimits
+    # From "datasets", "models" or "episodes", an id, and the field that gave it.
+    find: Callable[[str, str, str], Any]
+    # Its time counts from here. This deadline of zero length can also cancel it.
     started: Deadline
     # Told of the bounds so far, by a question that closes in on a value.
-    report: Report = lambda bounds: None
-
-    @classmethod
-    def now(cls, settings: Settings, store: Store, following: Deadline | None = None) -> "Call":
-        return cls(settings, store, deadline_in(0.0, following))
+    report: Callable[[Any], None] = _ignore
+    # Told of the share that is done, by a question that has many parts.
+    advance: Callable[[float], None] = _ignore
+    # The audits that transitions in a request have passed before, by their digest and view.
+    audits: Callable[[str, str], Any] = _ignore
 
     def deadline(self, request: TimedRequest) -> Deadline:
-        limit = request.time_limit
-        require_at_most(limit or 0, self.settings, "max_time_limit", "time_limit", "seconds")
-        return postponed(self.started, limit or self.settings.default_time_limit)
-
-    def sample(
-        self, request: DataRequest, scope: Scope | None = None, episodes_end: bool | None = None
-    ) -> Sample:
-        rows, view = request.inline, View(scope or Scope(), bool(episodes_end))
-        if rows is None:
-            sample = self.store.datasets.within(str(request.dataset), view)
-        else:
-            sample = rows.within(view)
-            if len(rows.log.table) >= _WORTH_LOOKING_UP:
-                sample.passes.load = lambda: self.store.jobs.passes(rows.digest, view.name)
-        if episodes_end is False:
-            require_no_terminal_rows(sample.whole)
-        return sample
-
-    def context(self, request: Question) -> Context:
-        deadline, sample = self.deadline(request), self.sample(request, None, request.episodes_end)
-        if any(scope := scope_of(request, sample.dimension)):
-            sample = self.sample(request, scope, request.episodes_end)
-        assumptions = assumptions_of(request, sample)
-        return Context(
-            sample, assumptions, request.discount, deadline, self.settings, request.episodes_end
-        )
+        self.limits.require(request.time_limit or 0, "max_time_limit", "time_limit", "seconds")
+        return postponed(self.started, request.time_limit or self.limits.default_time_limit)

@@ -1,9 +1,11 @@
 """The building blocks of requests. Unknown fields are refused, so no assumption is ever ignored."""
 
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
 
+from cautio.questions.limits import QuestionLimits
 from cautio.values import ACTION_RULE, LARGEST_NUMBER, is_action
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
@@ -26,3 +28,24 @@ Actions = Annotated[list[Action], Field(min_length=1, fail_fast=True)]
 
 class Request(BaseModel):
     model_config = ConfigDict(**STRICT, use_attribute_docstrings=True)
+
+
+class TimedRequest(Request):
+    time_limit: Annotated[float, Field(gt=0, le=LARGEST_NUMBER)] | None = None
+    """In seconds. When it is reached, the answer is the best one proved so far."""
+
+    @cached_property
+    def id(self) -> str:
+        """Of the upload that the question's path names. Reading the request sets it."""
+        return ""
+
+    def is_audited(self) -> bool:
+        """Whether it has assumptions, which are audited before it is answered."""
+        return False
+
+    def is_anytime(self) -> bool:
+        """Whether a job should ask again with ever more time, to have a best answer so far."""
+        return False
+
+    def finish(self, body: bytes, limits: QuestionLimits) -> None:
+        """Check what its fields alone cannot show. `body` is the JSON that it was read from."""

@@ -1,18 +1,24 @@
-"""What the service knows of each question, for requests and jobs alike."""
+"""The one definition of a question, for the library, HTTP, jobs and commands alike."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from cautio.operations.requests import TimedRequest
 from cautio.questions.call import Call
+from cautio.questions.fields import TimedRequest
+
+Asked = TypeVar("Asked", bound=TimedRequest)
 
 
 @dataclass(frozen=True)
-class Kind:
+class Operation(Generic[Asked]):
     summary: str
-    request: type[TimedRequest]
+    request: type[Asked]
     answer: type
-    ask: Callable[[Any, Call], Any]
-    # Whether a job should ask again with ever more time, to have a best answer so far.
-    is_anytime: Callable[[TimedRequest], bool] = lambda request: False
+    ask: Callable[[Asked, Call], Any]
+
+
+def operation(ask: Callable[[Asked, Call], Any]) -> Operation[Asked]:
+    """Its summary is the function's docstring, and its shapes are the function's types."""
+    shapes = ask.__annotations__
+    return Operation(str(ask.__doc__).removesuffix("."), shapes["request"], shapes["return"], ask)

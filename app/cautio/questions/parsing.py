@@ -1,26 +1,16 @@
 """Turn a request body into a request, or into an error that names the cause and the place."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
-from cautio import checker
 from cautio.errors import InvalidInputError
-from cautio.operations.assumed import Assumed
-from cautio.operations.requests import VerifyRequest
 from cautio.values import LARGEST_NUMBER
 
 Model = TypeVar("Model", bound=BaseModel)
 
-_ASSUMPTION_KEY = re.compile(
-    rb'"(%s)"\s*:'
-    % "|".join([*Assumed.model_fields, "discount", "dynamics", "coordinates"]).encode()
-)
 _MOST_ERRORS, _MOST_FIELDS = 10, 1000
 # Pydantic names Python's types.
 _IN_JSON = {
@@ -82,33 +72,6 @@ def parse(model: type[Model], value: Any) -> Model:
         errors=errors,
         **row,
     )
-
-
-def require_no_repeats(request: BaseModel, body: bytes) -> None:
-    """Of two equal keys the parser keeps the last, which would ignore an assumption."""
-    if isinstance(request, VerifyRequest) and body:
-        try:
-            checker.parse(body)
-        except checker.RepeatedKeyError as error:
-            raise InvalidInputError(str(error), field="body") from None
-    if not isinstance(request, Assumed):
-        return
-    written = _ASSUMPTION_KEY.findall(body)
-    if len(set(written)) == len(written):
-        return
-    given = Counter(_keys(request))
-    for name, count in Counter(written).items():
-        if count > given[name.decode()]:
-            raise InvalidInputError(f"{name.decode()} is given twice.", field=name.decode())
-
-
-def _keys(model: BaseModel) -> Iterator[str]:
-    for name in model.model_fields_set:
-        yield name
-        value = getattr(model, name)
-        for part in value if name == "by_action" else [value]:
-            if isinstance(part, BaseModel):
-                yield from _keys(part)
 
 
 def _names_at(shape: Any, place: tuple[int | str, ...]) -> list[str]:

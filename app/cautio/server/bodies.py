@@ -12,29 +12,31 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from threading import Lock, Thread
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
-from cautio.catalogue import JobRequest, resolve
-from cautio.errors import BusyError, CautioError, InvalidInputError, TooLargeError
-from cautio.operations.inline import InlineRows
-from cautio.operations.requests import (
-    AuditRequest,
-    DataRequest,
-    Question,
-    TimedRequest,
-    UploadOptions,
-)
+from pydantic import Field
+
+from cautio.catalogue import request_of, resolve
+from cautio.errors import BusyError, CautioError, TooLargeError
+from cautio.operations.audit import AuditRequest
+from cautio.operations.requests import Question
 from cautio.pomdp.model import Model
-from cautio.pomdp.operations.hidden_requests import StoredRequest
 from cautio.pomdp.operations.models import model_limits
 from cautio.pomdp.reading.read import read_model
-from cautio.questions.parsing import load, parse, require_no_repeats
+from cautio.questions.fields import Request, TimedRequest
+from cautio.questions.parsing import load, parse
 from cautio.server.settings import Settings
-from cautio.tables.options import Options
 
 Result = TypeVar("Result")
 
 _LARGE_BYTES = 2 * 2**20
+
+
+class JobRequest(Request):
+    kind: Annotated[str, Field(max_length=64)]
+    """The question's path after /v1/, such as bounds/exact or models/ID/plan."""
+    request: dict[str, Any]
+    """What that path takes."""
 
 
 class Submission(NamedTuple):
@@ -62,10 +64,6 @@ def read_model_file(content: bytes, settings: Settings) -> Model:
     return _READER.run(len(content), read_model, content, model_limits(settings))
 
 
-def read_upload_options(fields: dict[str, Any]) -> Options:
-    return Options.of(**parse(UploadOptions, fields).model_dump(exclude_none=True))
-
-
 def _loaded(body: bytes, settings: Settings) -> Any:
     # Each list or object takes a hundred bytes, and no real question has this many.
     most = settings.max_body_bytes // 16 + settings.max_batch
@@ -78,43 +76,23 @@ def _loaded(body: bytes, settings: Settings) -> Any:
     return load(body)
 
 
-def _request(kind: str, fields: Any, body: bytes, settings: Settings) -> TimedRequest:
-    path = resolve(kind)
-    request = parse(path.kind.request, fields)
-    if isinstance(request, StoredRequest) and path.subject:
-        request.id = path.subject[1]
-    if not isinstance(request, DataRequest):
-        return request
-    require_no_repeats(request, body)
-    if (request.dataset is None) == (request.transitions is None):
-        raise InvalidInputError("Give either transitions or dataset.", field="transitions")
-    if request.transitions:
-        request.inline = InlineRows.of(request.transitions, request.precision, settings)
-        request.transitions = None
-    elif request.precision:
-        raise InvalidInputError(
-            "A data set's precision is set when it is uploaded.", field="precision"
-        )
-    return request
-
-
 def _question(kind: str, body: bytes, settings: Settings) -> TimedRequest:
-    return _request(kind, _loaded(body, settings), body, settings)
+    return request_of(kind, _loaded(body, settings), body, settings)
 
 
 def _job(body: bytes, settings: Settings) -> Submission:
     job = parse(JobRequest, _loaded(body, settings))
-    request = _request(job.kind, job.request, body, settings)
+    request = request_of(job.kind, job.request, body, settings)
     return Submission(job.kind, _encoded(job.request), request)
 
 
 def _audit(kind: str, body: bytes, settings: Settings) -> Submission:
     fields = load(body)
     fields.pop("time_limit", None)
-    if issubclass(resolve(kind).kind.request, Question):
+    if issubclass(resolve(kind).operation.request, Question):
         kind, wanted = "audit", AuditRequest.model_fields.keys() - {"discount"}
         fields = {name: fields[name] for name in sorted(fields.keys() & wanted)}
-    return Submission(kind, _encoded(fields), _request(kind, fields, b"", settings))
+    return Submission(kind, _encoded(fields), request_of(kind, fields, b"", settings))
 
 
 def _encoded(fields: dict[str, Any]) -> bytes:

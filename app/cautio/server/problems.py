@@ -1,28 +1,12 @@
 """Errors as RFC 9457 problem documents."""
 
-from typing import Any, Literal, NotRequired
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from cautio import errors
 from cautio.assumptions.declared import Action
 from cautio.certificates.format import Bracket, OpenBox
 from cautio.operations.edges import Remedy
-
-STATUS_CODES: dict[type[errors.CautioError], int] = {
-    errors.InvalidInputError: 422,
-    errors.KeyRequiredError: 401,
-    errors.ForeignOriginError: 403,
-    errors.NotFoundError: 404,
-    errors.SlowBodyError: 408,
-    errors.TooLargeError: 413,
-    errors.TooManyJobsError: 429,
-    errors.InternalError: 500,
-    errors.BusyError: 503,
-    errors.TimeLimitError: 503,
-    errors.StorageError: 503,
-    errors.DiskFullError: 507,
-}
 
 
 class FieldError(TypedDict):
@@ -68,9 +52,3 @@ class ProblemDocument(Contradiction):
     region: NotRequired[OpenBox]
     errors: NotRequired[list[FieldError]]
     contradictions: NotRequired[list[Contradiction]]
-
-
-def problem_of(error: errors.CautioError) -> dict[str, Any]:
-    status = next(code for kind, code in STATUS_CODES.items() if isinstance(error, kind))
-    head = {"type": f"urn:cautio:{error.name}", "title": error.title, "status": status}
-    return {**head, "detail": error.detail, **error.facts}

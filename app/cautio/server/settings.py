@@ -4,18 +4,14 @@ from pathlib import Path
 from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SecretStr, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from cautio.numerics.cores import core_count
+from cautio.questions.limits import QuestionLimits
 
 SHORTEST_KEY = 16
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="CAUTIO_", frozen=True, allow_inf_nan=False, env_ignore_empty=True
-    )
-
+class Settings(QuestionLimits):
     data_dir: Path = Path("~/.local/share/cautio")
     database_url: str | None = None
     cache_bytes: PositiveInt = 4 * 2**30
@@ -39,25 +35,6 @@ class Settings(BaseSettings):
     max_buffered_bytes: PositiveInt = 256 * 2**20
     body_timeout: PositiveFloat = 30.0
     shutdown_grace: PositiveFloat = 5.0
-
-    max_upload_bytes: PositiveInt = 2 * 2**30
-    max_unpacked_bytes: PositiveInt = 4 * 2**30
-    max_rows: PositiveInt = 10_000_000
-    max_columns: PositiveInt = 2048
-    max_body_bytes: PositiveInt = 32 * 2**20
-    max_answer_bytes: PositiveInt = 256 * 2**20
-    max_dimensions: PositiveInt = 256
-    max_actions: PositiveInt = 256
-    max_horizon: PositiveInt = 200
-    max_ranking: PositiveInt = 65_536
-    max_batch: PositiveInt = 100_000
-    max_batch_ranking: PositiveInt = 500_000
-    max_model_states: PositiveInt = 100_000
-    max_model_actions: PositiveInt = 4096
-    max_model_observations: PositiveInt = 4096
-    max_model_entries: PositiveInt = 10_000_000
-    default_time_limit: PositiveFloat = 30.0
-    max_time_limit: PositiveFloat = 600.0
 
     def for_jobs(self) -> "Settings":
         """With a job's limits on time in place of a request's."""

@@ -4,7 +4,8 @@ import codecs
 import csv
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import BinaryIO
 from zipfile import BadZipFile
 
@@ -16,7 +17,7 @@ from cautio.tables.json_records import read_json
 from cautio.tables.npz import read_npz
 from cautio.tables.options import Options
 from cautio.tables.parquet import read_parquet
-from cautio.tables.source import Limits, Source, unreadable
+from cautio.tables.source import Batch, Limits, Source, listed, unreadable
 
 HDF5_MAGIC = b"\x89HDF"
 _HEAD_BYTES = 2**17
@@ -68,3 +69,28 @@ def _open(file: BinaryIO, head: bytes, kind: str, options: Options, limits: Limi
     if text.lstrip().startswith(("[", "{", "//")):
         return read_json(file, text, options)
     return read_delimited(file, text, options)
+
+
+def is_hdf5(file: BinaryIO) -> bool:
+    file.seek(0)
+    return file.read(len(HDF5_MAGIC)) == HDF5_MAGIC
+
+
+@contextmanager
+def opened_in_turn(files: list[BinaryIO], options: Options, limits: Limits) -> Iterator[Source]:
+    """Several files as one table, in which each starts a new run."""
+    with ExitStack() as stack:
+        first, *others = (stack.enter_context(opened(file, options, limits)) for file in files)
+        for position, other in enumerate(others, 1):
+            if odd := sorted(set(first.names) ^ set(other.names)):
+                raise unreadable(f"Only one of runs 0 and {position} has {listed(odd)}.")
+            if other.decimal_comma != first.decimal_comma:
+                raise unreadable(f"Only one of runs 0 and {position} has decimal commas.")
+
+        def batches(names: list[str]) -> Iterator[Batch]:
+            for position, source in enumerate((first, *others)):
+                for count, batch in enumerate(source.batches(names)):
+                    batch.episode = batch.episode or (None if count else str(position))
+                    yield batch
+
+        yield replace(first, batches=batches, rows=None) if others else first

@@ -26,7 +26,7 @@ class Limits(NamedTuple):
         most = getattr(self, limit)
         if count > most:
             raise TooLargeError(
-                f"The file has {count} {limit.replace('_', ' ')} or more, and this server allows "
+                f"The file has {count} {limit.replace('_', ' ')} or more, and the limit is "
                 f"{most} (CAUTIO_MAX_{limit.upper()}).",
                 field="file",
                 limit=most,

@@ -6,9 +6,8 @@ import random
 import pytest
 
 from cautio.errors import CautioError
-from cautio.operations.kinds import KINDS
 from cautio.server.http.examples import example_request
-from tests.helpers import ask, without
+from tests.helpers import ABOUT_LOGS, ask, without
 
 GOOD = example_request("bounds")
 
@@ -120,7 +119,7 @@ def mutated(value, rng):
     return copy
 
 
-@pytest.mark.parametrize("path", KINDS)
+@pytest.mark.parametrize("path", ABOUT_LOGS)
 def test_mutated_requests_are_answered_or_refused(path):
     rng, outcomes = random.Random(path), set()
     for _ in range(400):

@@ -3,8 +3,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from cautio.catalogue import ALL_KINDS
-from tests.helpers import REFERENCE, ROOT
+from tests.helpers import OPERATIONS, REFERENCE, ROOT
 from tests.pomdp.examples import example_question
 
 SPEC = json.loads((ROOT / "openapi/openapi.json").read_text(encoding="utf-8"))
@@ -31,10 +30,10 @@ def test_every_number_is_a_double():
     assert text.count('"type": "number"') == text.count('"format": "double"') > 0
 
 
-@pytest.mark.parametrize("path", ALL_KINDS)
+@pytest.mark.parametrize("path", OPERATIONS)
 def test_each_example_gets_an_answer_that_fits_the_schema(server, path):
     real_path, request = example_question(path, server)
-    if "upper" in ALL_KINDS[path].request.model_fields:
+    if "upper" in OPERATIONS[path].request.model_fields:
         request["upper"] = True
     response = server.post(f"/v1/{real_path}", json=request)
     assert response.status_code == 200, response.text

@@ -5,10 +5,9 @@ import json
 
 from numba.core.dispatcher import Dispatcher
 
-from cautio.catalogue import ALL_KINDS
 from cautio.server.http.examples import example_request
 from cautio.warm_up import warm_up
-from tests.helpers import ask, stored_model
+from tests.helpers import OPERATIONS, ask, stored_model
 from tests.pomdp.examples import example_question
 from tests.pomdp.models import random_model
 from tests.processes import eventually, gauge, sent
@@ -39,7 +38,7 @@ def test_no_question_compiles_anything_after_the_warm_up():
     gc.unfreeze()
     kernels = [thing for thing in gc.get_objects() if issubclass(type(thing), Dispatcher)]
     before = [len(kernel.signatures) for kernel in kernels]
-    for path in ALL_KINDS:
+    for path in OPERATIONS:
         ask(*example_question(path))
     for agents in (1, 2, 3):
         model = stored_model(random_model(agents, agents=agents).fields())

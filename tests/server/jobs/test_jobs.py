@@ -11,14 +11,13 @@ import pytest
 
 from cautio.errors import NotFoundError
 from cautio.numerics.deadlines import deadline_in
-from cautio.operations.kinds import KINDS
 from cautio.server.http.examples import example_request
 from cautio.server.jobs.service import with_result
 from cautio.server.jobs.tasks import Work, best_of
 from cautio.server.settings import Settings
 from cautio.server.store.jobs import ANSWER
 from cautio.server.store.store import Store
-from tests.helpers import ask, running_server
+from tests.helpers import ABOUT_LOGS, ask, running_server
 from tests.processes import eventually
 from tests.systems import transitions
 from tests.workloads import batch, ended, endless, job_when, long_audit, long_batch, submit
@@ -32,7 +31,7 @@ def server(database_url):
         yield client
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ABOUT_LOGS)
 def test_a_job_gives_what_its_path_gives(server, kind):
     request = example_request(kind)
     job = ended(server, submit(server, kind, request))

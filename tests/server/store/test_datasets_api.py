@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cautio.operations.kinds import KINDS
 from cautio.server.http.examples import example_request
-from tests.helpers import ROOT, ask, running_server, without
+from tests.helpers import ABOUT_LOGS, ROOT, ask, running_server, without
 from tests.logs.files import ARRAYS, CSV, FRAME, LABELS, SYSTEM, TABLE, npz
 from tests.logs.test_readers import REFUSED, SAME
 from tests.server.http.test_errors import problem_of
@@ -60,7 +59,7 @@ def test_every_form_of_a_file_gives_the_inline_answer(service):
         )
 
 
-@pytest.mark.parametrize("path", KINDS)
+@pytest.mark.parametrize("path", ABOUT_LOGS)
 def test_a_data_set_stands_in_for_transitions_everywhere(service, path):
     request = example_request(path)
     by_id = without(request, "transitions") | {

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from typing import BinaryIO
 
 from cautio.data.log import Log
-from cautio.data.reading.read import Reading, read_file
+from cautio.data.reading.read import Reading, read_files
 from cautio.errors import TooLargeError, UnreadableFileError
 from cautio.tables.options import Options
 from cautio.tables.source import Limits, unreadable
@@ -19,24 +19,17 @@ SECONDS = 30.0
 _ERRORS = {error.name: error for error in (TooLargeError, UnreadableFileError)}
 
 
-def read_isolated(file: BinaryIO, options: Options, limits: Limits) -> Reading:
-    """Like `read_file`. The child writes a line of JSON and then the log."""
-    size = file.seek(0, os.SEEK_END)
+def read_isolated(files: list[BinaryIO], options: Options, limits: Limits) -> Reading:
+    """Like `read_files`. The child writes a line of JSON and then the log."""
+    size = sum(file.seek(0, os.SEEK_END) for file in files)
     settings = json.dumps([asdict(options), limits])
     with tempfile.TemporaryFile() as output:
         try:
-            command = [
-                sys.executable,
-                "-P",
-                "-m",
-                __name__,
-                str(file.fileno()),
-                str(output.fileno()),
-            ]
+            descriptors = [file.fileno() for file in (output, *files)]
             child = subprocess.run(
-                command,
+                [sys.executable, "-P", "-m", __name__, *map(str, descriptors)],
                 input=settings.encode(),
-                pass_fds=(file.fileno(), output.fileno()),
+                pass_fds=descriptors,
                 timeout=SECONDS + size / 1e6,
             )
         except subprocess.TimeoutExpired:
@@ -52,10 +45,10 @@ def read_isolated(file: BinaryIO, options: Options, limits: Limits) -> Reading:
         return Reading(Log.load(output), *outcome["reading"])
 
 
-def _serve(file: BinaryIO, output: BinaryIO) -> None:
+def _serve(files: list[BinaryIO], output: BinaryIO) -> None:
     options, limits = json.load(sys.stdin)
     try:
-        log, *described = read_file(file, Options(**options), Limits(*limits))
+        log, *described = read_files(files, Options(**options), Limits(*limits))
     except (TooLargeError, UnreadableFileError) as error:
         outcome = {"error": error.name, "detail": error.detail, "facts": error.facts}
         output.write(json.dumps(outcome).encode() + b"\n")
@@ -66,7 +59,7 @@ def _serve(file: BinaryIO, output: BinaryIO) -> None:
 
 if __name__ == "__main__":
     try:
-        with os.fdopen(int(sys.argv[1]), "rb") as given, os.fdopen(int(sys.argv[2]), "wb") as out:
-            _serve(given, out)
+        with os.fdopen(int(sys.argv[1]), "wb") as out:
+            _serve([os.fdopen(int(descriptor), "rb") for descriptor in sys.argv[2:]], out)
     except OSError as failure:
         sys.exit(failure.errno)

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from cautio.assumptions.declared import Action
-from cautio.data.reading.read import read_file
+from cautio.data.reading.read import read_files
 from cautio.tables.options import Options
 from cautio.tables.source import Limits
 
@@ -20,7 +20,7 @@ def lookup_in(
 ) -> Callable[[Action, Sequence[float], float, Sequence[float]], bool]:
     """Whether the file holds a transition. The arguments are those of an upload."""
     named = Options.of(columns, **options)
-    log = read_file(file, named, _NO_LIMITS).log
+    log = read_files([file], named, _NO_LIMITS).log
     rows = np.flatnonzero(log.usable() | log.terminal())
     rows = rows[np.argsort(log.table[rows, 0])]
     firsts = log.table[rows, 0]

@@ -11,7 +11,7 @@ from cautio.data.reading.plan import plan
 from cautio.data.reading.rows import read_rows
 from cautio.data.reading.series import with_lags
 from cautio.tables.cells import looks_numeric
-from cautio.tables.opening import opened
+from cautio.tables.opening import opened_in_turn
 from cautio.tables.options import Options, Roles
 from cautio.tables.source import Limits, Source, quoted, unreadable
 
@@ -23,8 +23,8 @@ class Reading(NamedTuple):
     rows_read: int
 
 
-def read_file(file: BinaryIO, options: Options, limits: Limits) -> Reading:
-    with opened(file, options, limits) as source:
+def read_files(files: list[BinaryIO], options: Options, limits: Limits) -> Reading:
+    with opened_in_turn(files, options, limits) as source:
         options = options.for_file(source.names)
         roles = plan(source.names, options.columns, lambda names: _numeric(source, names))
         rows, bits = read_rows(source, roles, limits)

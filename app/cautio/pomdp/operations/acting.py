@@ -1,11 +1,13 @@
 """Questions about a given policy."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 from typing_extensions import TypedDict
 
-from cautio.errors import InvalidInputError
+from cautio.errors import InvalidInputError, TooLargeError
 from cautio.numerics.arrays import Floats
 from cautio.numerics.deadlines import Deadline
 from cautio.pomdp.closure import require_time
@@ -14,10 +16,37 @@ from cautio.pomdp.model import Model
 from cautio.pomdp.names import Names
 from cautio.pomdp.objective import Objective
 from cautio.pomdp.operations.plans import Progress
+from cautio.pomdp.operations.requests import History, Seed, ValueRequest, model_of, steps_of
 from cautio.pomdp.operators import OperatorPolicy
 from cautio.pomdp.policies import Graphs, Policy, Table
+from cautio.pomdp.policy_format import Alphabet, PolicyDocument, read_policy
 from cautio.pomdp.psr import Steps, filtered
 from cautio.pomdp.simulation import Estimate, simulate, steps_for
+from cautio.questions.call import Call
+from cautio.questions.fields import Action, TimedRequest
+from cautio.questions.operation import operation
+
+# Following a policy costs little for each step, unlike planning one.
+_LONGEST_RUN = 1_000_000
+
+
+class EvaluationRequest(ValueRequest):
+    policy: PolicyDocument
+
+
+class SimulationRequest(EvaluationRequest):
+    episodes: Annotated[int, Field(ge=2, le=10**7)] = 1000
+    confidence: Annotated[float, Field(gt=0, le=0.999999)] = 0.95
+    seed: Seed = 0
+
+
+class ActionRequest(TimedRequest):
+    policy: PolicyDocument
+    history: History = []
+    state: Action | None = None
+    """For a table. By default, the last observation."""
+    first_observation: Action | None = None
+    """For a policy that observes first: what it saw before the history."""
 
 
 class ActionAnswer(TypedDict):
@@ -57,7 +86,7 @@ class Situation(NamedTuple):
     first_observation: int | None  # for a policy that observes first
 
 
-def act(policy: Policy, actions: Names, situation: Situation, deadline: Deadline) -> ActionAnswer:
+def _act(policy: Policy, actions: Names, situation: Situation, deadline: Deadline) -> ActionAnswer:
     history, state, first = situation
     if isinstance(policy, Table):
         if state is None and not history:
@@ -88,22 +117,34 @@ def act(policy: Policy, actions: Names, situation: Situation, deadline: Deadline
     return _answer(actions, policy.chances(memory, len(history))[0], followed)
 
 
-def act_in(
-    model: Model,
-    policy: Policy,
-    situation: Situation,
-    objective: Objective | None,
-    deadline: Deadline,
-) -> ActionAnswer:
-    """A graph that the history has left starts again, from its best node for the belief."""
+@operation
+def act(request: ActionRequest, call: Call) -> ActionAnswer:
+    """A policy's action after a history, with no model."""
+    (actions,), (observations,), _ = alphabet = Alphabet.of_policy(request.policy)
+    policy = read_policy(request.policy, alphabet)
+    return _act(policy, actions, _situation(request, actions, observations), call.deadline(request))
+
+
+@operation
+def act_in_model(request: ActionRequest, call: Call) -> ActionAnswer:
+    """A policy's action after a history."""
+    model, objective = model_of(request, call), None
+    policy = read_policy(request.policy, Alphabet.of(model))
+    with suppress(InvalidInputError):
+        objective = _objective(model, request.policy)
+    situation, deadline = (
+        _situation(request, model.actions, model.observations),
+        call.deadline(request),
+    )
     if isinstance(policy, Table) or situation.first_observation is not None:
-        return act(policy, model.actions, situation, deadline)
+        return _act(policy, model.actions, situation, deadline)
     belief, steps = filtered(model, situation.history, deadline)[0], len(situation.history)
     try:
-        return act(policy, model.actions, situation, deadline)
+        return _act(policy, model.actions, situation, deadline)
     except LeftPolicyError:
         if not isinstance(policy, Graphs) or len(policy.graphs) > 1 or objective is None:
             raise
+    # A graph that the history has left starts again, from its best node for the belief.
     if steps >= (objective.horizon or np.inf):
         raise ends_early(objective.horizon)
     nodes, values, _ = node_values(
@@ -121,22 +162,20 @@ def _answer(actions: Names, chances: Floats, followed: bool) -> ActionAnswer:
     return {"action": actions[chances.argmax()], "probabilities": named, "followed": followed}
 
 
-def evaluate(model: Model, policy: Policy, objective: Objective, deadline: Deadline) -> ValueAnswer:
-    low, high = policy.value(model, objective, deadline)
+@operation
+def evaluate(request: EvaluationRequest, call: Call) -> ValueAnswer:
+    """Bounds on a policy's own value."""
+    model, policy, objective = _following(request, call)
+    low, high = policy.value(model, objective, call.deadline(request))
     return {"lower_bound": low, "upper_bound": high}
 
 
-def simulation(
-    model: Model,
-    policy: Policy,
-    objective: Objective,
-    episodes: int,
-    confidence: float,
-    seed: int,
-    deadline: Deadline,
-) -> SimulationAnswer:
+@operation
+def simulation(request: SimulationRequest, call: Call) -> SimulationAnswer:
+    """Seeded episodes of a policy, with a confidence interval."""
+    (model, policy, objective), confidence = _following(request, call), request.confidence
     returns, rewards, ended = simulate(
-        model, policy, objective, episodes, confidence, seed, deadline
+        model, policy, objective, request.episodes, confidence, request.seed, call.deadline(request)
     )
     return {
         **_interval(returns),
@@ -149,3 +188,33 @@ def simulation(
 
 def _interval(estimate: Estimate) -> ConfidenceInterval:
     return {"mean": estimate.mean, "low": estimate.low, "high": estimate.high}
+
+
+def _objective(
+    model: Model, policy: PolicyDocument, horizon: int | None = None, discount: float | None = None
+) -> Objective:
+    horizon = horizon or policy.get("horizon")
+    if (horizon or 0) > _LONGEST_RUN:
+        raise TooLargeError(
+            f"A policy is followed for at most {_LONGEST_RUN} steps.",
+            field="horizon",
+            limit=_LONGEST_RUN,
+        )
+    return Objective.of(model, horizon, policy.get("discount") if discount is None else discount)
+
+
+def _following(request: EvaluationRequest, call: Call) -> tuple[Model, Policy, Objective]:
+    model = model_of(request, call)
+    policy = read_policy(request.policy, Alphabet.of(model))
+    return model, policy, _objective(model, request.policy, request.horizon, request.discount)
+
+
+def _situation(request: ActionRequest, actions: Names, observations: Names) -> Situation:
+    """Where there are states to see, they are the observations."""
+    state, first = (
+        None
+        if (name := getattr(request, field)) is None
+        else observations.code(name, field.removeprefix("first_"), field)
+        for field in ("state", "first_observation")
+    )
+    return Situation(steps_of(actions, observations, request.history, "history"), state, first)

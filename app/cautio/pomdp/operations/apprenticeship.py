@@ -1,8 +1,9 @@
 """Questions about an MDP's structure, and about demonstrations in it."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import Field, with_config
 from typing_extensions import TypedDict
 
 from cautio.errors import InvalidInputError
@@ -22,13 +23,69 @@ from cautio.pomdp.learning.transfer import transfer
 from cautio.pomdp.model import Matrix, Model, Rows
 from cautio.pomdp.objective import Objective
 from cautio.pomdp.operations.learning import Ending
+from cautio.pomdp.operations.requests import Discount, Id, Iterations, Share, model_of
 from cautio.pomdp.planning.mdp import iterate
 from cautio.pomdp.policies import Table, certain
-from cautio.pomdp.policy_format import PolicyDocument, table_document
+from cautio.pomdp.policy_format import NumberRows, PolicyDocument, table_document
 from cautio.pomdp.psr import require_room
+from cautio.questions.call import Call
+from cautio.questions.fields import STRICT, Action, Count, TimedRequest
+from cautio.questions.operation import operation
 
 InverseMethod = Literal["max-margin", "linear-program"]
 ExpertEstimate = Literal["bootstrapped", "monte-carlo"]
+
+
+class EndlessRequest(TimedRequest):
+    discount: Discount | None = None
+    """Below 1. By default, the model's."""
+
+
+@with_config(STRICT)
+class Anchor(TypedDict):
+    state: Action
+    target_state: Action
+
+
+class HomomorphismRequest(EndlessRequest):
+    target: Id
+    """The other MDP, with the same actions."""
+    anchors: Annotated[list[Anchor], Field(max_length=100_000, fail_fast=True)] = []
+
+
+class TransferRequest(EndlessRequest):
+    demonstrations: Id
+    """Episodes with states."""
+    features: NumberRows | None = None
+    """Each is a list over the states. By default, the model's rewards."""
+    depth: Annotated[int, Field(ge=1, le=4)] = 2
+    threshold: Share = 0.05
+    """The error up to which neighbourhoods match, as a share of each feature's range."""
+
+
+class InverseRequest(EndlessRequest):
+    demonstrations: Id
+    """Episodes with states."""
+    features: NumberRows
+    """Each is a list over the states, or over the states for each action in turn."""
+    method: InverseMethod = "max-margin"
+    estimate: ExpertEstimate = "bootstrapped"
+    depth: Annotated[int, Field(ge=0, le=8)] = 0
+    """Add the predictive reward features that look this many steps ahead."""
+    loss: Annotated[float, Field(ge=0, le=1e6)] = 0.01
+    """The margin for each step that contradicts a demonstration."""
+    regularisation: Annotated[float, Field(ge=0, le=1e6)] = 1e-3
+    iterations: Iterations = 200
+
+
+class FeaturesRequest(TimedRequest):
+    features: NumberRows
+    """Each is a list over the states."""
+    depth: Annotated[int, Field(ge=0, le=10**6)] | None = None
+    """The most steps to look ahead."""
+    max_dimension: Count | None = None
+    """By default, as many as make two million numbers."""
+
 
 _USUAL_NUMBERS = 2_000_000
 # Each step further ahead halves a feature, so that its weight is four times as dear.
@@ -156,7 +213,10 @@ def _worth(process: Process, discount: float, deadline: Deadline) -> Floats:
     return np.asarray(rewards + discount * (process.moves @ values).reshape(rewards.shape))
 
 
-def minimisation(model: Model, objective: Objective, deadline: Deadline) -> MinimisationAnswer:
+@operation
+def minimisation(request: EndlessRequest, call: Call) -> MinimisationAnswer:
+    """The smallest MDP that behaves the same."""
+    (model, objective), deadline = _mdp(request, call), call.deadline(request)
     blocks, whole = coarsest_blocks(model, deadline), Process(model.moves, model.rewards)
     small, count = quotient(whole, blocks), int(blocks.max()) + 1
     moves = small.moves.tocoo()
@@ -192,13 +252,18 @@ def minimisation(model: Model, objective: Objective, deadline: Deadline) -> Mini
     }
 
 
-def homomorphism(
-    model: Model,
-    target: Model,
-    anchors: list[tuple[int, int]],
-    objective: Objective,
-    deadline: Deadline,
-) -> HomomorphismAnswer:
+@operation
+def homomorphism(request: HomomorphismRequest, call: Call) -> HomomorphismAnswer:
+    """The closest soft map onto another MDP."""
+    (model, objective), deadline = _mdp(request, call), call.deadline(request)
+    target = require_mdp(call.find("models", request.target, "target"), "target")
+    anchors = [
+        (
+            model.states.code(own["state"], "state", f"anchors[{i}].state"),
+            target.states.code(own["target_state"], "state", f"anchors[{i}].target_state"),
+        )
+        for i, own in enumerate(request.anchors)
+    ]
     if set(model.actions) != set(target.actions):
         raise InvalidInputError("The two models must have the same actions.", field="target")
     if len(dict(anchors)) < len(set(anchors)):
@@ -229,15 +294,16 @@ def homomorphism(
     }
 
 
-def transferred(
-    model: Model,
-    shown: Episodes,
-    features: Floats | None,
-    depth: int,
-    threshold: float,
-    objective: Objective,
-    deadline: Deadline,
-) -> TransferAnswer:
+@operation
+def transferred(request: TransferRequest, call: Call) -> TransferAnswer:
+    """Demonstrated actions, carried to states with like surroundings."""
+    (model, objective), deadline = _mdp(request, call), call.deadline(request)
+    shown, depth, threshold = (
+        _shown(model, request.demonstrations, call),
+        request.depth,
+        request.threshold,
+    )
+    features = features_in(model, request.features) if request.features else None
     marks = model.rewards if features is None else features[:, 0]
     if not (ranges := np.ptp(marks, axis=1, keepdims=True)).any():
         raise InvalidInputError(
@@ -285,10 +351,12 @@ def _words(model: Model, found: Closure) -> list[FeatureName]:
     ]
 
 
-def reward_features(
-    model: Model, features: Floats, depth: int | None, most: int | None, deadline: Deadline
-) -> FeaturesAnswer:
-    found = _extended(model, features, depth, most, deadline)
+@operation
+def reward_features(request: FeaturesRequest, call: Call) -> FeaturesAnswer:
+    """Features, with what they are expected to become."""
+    model, deadline = model_of(request, call), call.deadline(request)
+    features = features_in(model, request.features)
+    found = _extended(model, features, request.depth, request.max_dimension, deadline)
     return {
         "dimension": len(found.words),
         "complete": found.is_closed,
@@ -297,26 +365,18 @@ def reward_features(
     }
 
 
-class Inverting(NamedTuple):
-    method: InverseMethod
-    estimate: ExpertEstimate
-    margin: Margin
-    depth: int
-
-
-def inverse(
-    model: Model,
-    shown: Episodes,
-    features: Floats,
-    options: Inverting,
-    objective: Objective,
-    deadline: Deadline,
-) -> InverseAnswer:
+@operation
+def inverse(request: InverseRequest, call: Call) -> InverseAnswer:
+    """A reward under which demonstrations are best, and its policy."""
+    (model, objective), deadline = _mdp(request, call), call.deadline(request)
+    shown = _shown(model, request.demonstrations, call)
+    features = features_in(model, request.features, by_action=True)
+    margin = Margin(request.loss, request.regularisation, request.iterations)
     if not features.any():
         raise InvalidInputError("Every feature is 0 everywhere.", field="features")
     found, depths = None, np.zeros(len(features))
-    if options.depth:
-        found = _extended(model, features, options.depth, None, deadline)
+    if request.depth:
+        found = _extended(model, features, request.depth, None, deadline)
         features, depths = (
             found.vectors[:, None],
             np.array([len(word.letters) for word in found.words]),
@@ -326,10 +386,10 @@ def inverse(
     apprentice = Apprentice(
         model, objective.discount, features * scales[:, None, None], shown, share_of(deadline, 0.9)
     )
-    is_bootstrapped = options.estimate == "bootstrapped"
+    is_bootstrapped = request.estimate == "bootstrapped"
     learned = (
-        apprentice.by_margin(is_bootstrapped, options.margin)
-        if options.method == "max-margin"
+        apprentice.by_margin(is_bootstrapped, margin)
+        if request.method == "max-margin"
         else apprentice.by_program(is_bootstrapped)
     )
     return {
@@ -339,3 +399,17 @@ def inverse(
         "words": _words(model, found) if found else None,
         "objective": learned.objective,
     }
+
+
+def _mdp(request: EndlessRequest, call: Call) -> tuple[Model, Objective]:
+    model = require_mdp(model_of(request, call))
+    discount = model.discount if request.discount is None else request.discount
+    if discount is None or discount == 1:
+        raise InvalidInputError("This needs a discount below 1.", field="discount")
+    return model, Objective(None, float(discount))
+
+
+def _shown(model: Model, id: str, call: Call) -> Episodes:
+    episodes: Episodes = call.find("episodes", id, "demonstrations")
+    episodes.require("state")
+    return episodes.within(model)

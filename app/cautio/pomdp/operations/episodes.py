@@ -1,17 +1,39 @@
-"""Store a table of episodes, and describe it."""
+"""Read a table of episodes, and describe it."""
 
-from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import BinaryIO
+from typing import Any, BinaryIO, Literal
 
 from typing_extensions import TypedDict
 
-from cautio.operations.datasets import LONGEST_NAME, limits_of
+from cautio.pomdp.learning.episodes import Episodes
 from cautio.pomdp.operations.models import model_limits
+from cautio.pomdp.operations.requests import Id
 from cautio.pomdp.reading.episodes import read_episodes
-from cautio.server.settings import Settings
-from cautio.server.store.database import storage_errors
-from cautio.server.store.store import Store
+from cautio.questions.call import Call
+from cautio.questions.fields import Request
+from cautio.questions.parsing import parse
+from cautio.values import LONGEST_NAME
+
+EpisodeRole = Literal[
+    "action",
+    "observation",
+    "next_observation",
+    "state",
+    "next_state",
+    "reward",
+    "probability",
+    "step",
+    "episode",
+]
+
+
+class EpisodesOptions(Request):
+    columns: dict[EpisodeRole, str] = {}
+    """For each role, its column, where that has none of the usual names."""
+    observes_first: bool | None = None
+    """Whether a row's observation came before its action. By default it came after."""
+    model: Id | None = None
+    """A model in which every row must be possible."""
 
 
 class EpisodesDescription(TypedDict):
@@ -29,28 +51,16 @@ class EpisodesDescription(TypedDict):
     observations: list[str]
 
 
-class EpisodesPage(TypedDict):
-    """Pass `next` as `cursor` for the following page. It is null on the last."""
-
-    episodes: list[EpisodesDescription]
-    next: int | None
-
-
-def store_episodes(
-    store: Store,
-    settings: Settings,
-    file: BinaryIO,
-    name: str,
-    columns: Mapping[str, str],
-    observes_first: bool | None,
-    model: str | None,
-) -> EpisodesDescription:
+def read_table(
+    file: BinaryIO, name: str, fields: dict[str, Any], call: Call
+) -> tuple[Episodes, EpisodesDescription]:
     """With a model, the rows must be possible in it, and take on all its names."""
-    found = store.models.get(model, "model") if model is not None else None
-    with storage_errors():
-        episodes, roles, format = read_episodes(
-            file, columns, observes_first, limits_of(settings), model_limits(settings)
-        )
+    options, limits = parse(EpisodesOptions, fields), call.limits
+    found = None if options.model is None else call.find("models", options.model, "model")
+    columns: dict[str, str] = {role: column for role, column in options.columns.items()}  # noqa: C416
+    episodes, roles, format = read_episodes(
+        file, columns, options.observes_first, limits.of_tables, model_limits(limits)
+    )
     episodes = episodes.within(found) if found else episodes
     description: EpisodesDescription = {
         "id": episodes.digest(),
@@ -64,5 +74,4 @@ def store_episodes(
         "actions": [*episodes.names["action"]],
         "observations": [*episodes.names.get("observation", ())],
     }
-    store.episodes.add(description["id"], episodes, description)
-    return description
+    return episodes, description

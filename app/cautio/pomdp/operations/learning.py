@@ -1,22 +1,76 @@
 """Questions that learn a policy with memory: from rewards, or from demonstrations."""
 
 from itertools import islice
-from typing import Literal, NamedTuple, NotRequired
+from typing import Annotated, Literal, NotRequired
 
 import numpy as np
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from cautio.errors import InvalidInputError, TimeLimitError
-from cautio.numerics.deadlines import Deadline, deadline_in, seconds_left, share_of, with_grace
+from cautio.numerics.deadlines import deadline_in, seconds_left, share_of, with_grace
 from cautio.pomdp.learning import imitation
 from cautio.pomdp.learning.ascent import Learned, Schedule, ascend
-from cautio.pomdp.learning.episodes import Episodes
+from cautio.pomdp.learning.forms import Representation
 from cautio.pomdp.learning.gradients import FromEpisodes, InModel, Sampled
-from cautio.pomdp.model import Model
+from cautio.pomdp.learning.imitation import Method
 from cautio.pomdp.names import Names
-from cautio.pomdp.objective import Objective
+from cautio.pomdp.operations.plans import planning_for
+from cautio.pomdp.operations.requests import (
+    Discount,
+    Iterations,
+    Seed,
+    Share,
+    ValueRequest,
+    episodes_of,
+)
 from cautio.pomdp.operators import OperatorPolicy, Operators, follow
 from cautio.pomdp.policy_format import Alphabet, PolicyDocument, operators_document, read_policy
+from cautio.questions.call import Call
+from cautio.questions.fields import TimedRequest
+from cautio.questions.operation import operation
+
+Memory = Annotated[int, Field(ge=1, le=64)]
+
+
+class AscentRequest(TimedRequest):
+    representation: Representation = "predictive"
+    memory: Memory = 8
+    """The number of core histories, or of a controller's nodes."""
+    iterations: Iterations = 300
+    restarts: Annotated[int, Field(ge=1, le=1000)] = 4
+    step_size: Annotated[float, Field(gt=0, le=10)] = 0.2
+    seed: Seed = 0
+
+
+class GradientRequest(AscentRequest, ValueRequest):
+    pass
+
+
+class SampledGradientRequest(AscentRequest):
+    memory: Memory = 4
+    """The number of core histories, or of a controller's nodes."""
+    iterations: Iterations = 150
+    restarts: Annotated[int, Field(ge=1, le=1000)] = 2
+    discount: Discount = 1.0
+
+
+class ImitationRequest(TimedRequest):
+    rank: Memory | None = None
+    """By default, the least that predicts held-out episodes as well as any up to `max_rank`."""
+    max_rank: Memory = 12
+    method: Method | None = None
+    """By default, both are tried."""
+    window: Annotated[int, Field(ge=1, le=10**6)] = 5
+    """How many steps the alarm averages over."""
+    false_alarms: Share = 0.01
+    """The share of held-out rows that may be flagged."""
+    seed: Seed = 0
+
+
+class DeparturesRequest(TimedRequest):
+    policy: PolicyDocument
+
 
 Ending = Literal["finished", "time_limit"]
 
@@ -105,9 +159,11 @@ def _ascent(
     return answer
 
 
-def ascend_in_model(
-    model: Model, objective: Objective, schedule: Schedule, deadline: Deadline
-) -> GradientAnswer:
+@operation
+def ascend_in_model(request: GradientRequest, call: Call) -> GradientAnswer:
+    """A policy with memory, by exact gradients."""
+    planning, schedule = planning_for(request, call), _schedule(request)
+    model, objective, deadline = planning.model, planning.objective, planning.deadline
     if model.kind == "dec-pomdp":
         raise InvalidInputError(
             "Policy gradient is for one agent. Plan for a team instead.", field="id"
@@ -129,10 +185,11 @@ def ascend_in_model(
     }
 
 
-def ascend_on_episodes(
-    episodes: Episodes, discount: float, schedule: Schedule, deadline: Deadline
-) -> SampledGradientAnswer:
-    episodes = episodes.as_observed()
+@operation
+def ascend_on_episodes(request: SampledGradientRequest, call: Call) -> SampledGradientAnswer:
+    """A policy with memory, from logged episodes alone."""
+    episodes, deadline = episodes_of(request, call).as_observed(), call.deadline(request)
+    schedule, discount = _schedule(request), request.discount
     episodes.require("reward", "probability")
     actions, observations = episodes.names["action"], episodes.names["observation"]
     training, held_out = (
@@ -162,16 +219,13 @@ def ascend_on_episodes(
     }
 
 
-class Imitating(NamedTuple):
-    ranks: range
-    methods: list[imitation.Method]
-    window: int
-    false_alarms: float
-    seed: int
-
-
-def imitate(episodes: Episodes, options: Imitating, deadline: Deadline) -> ImitationAnswer:
-    episodes, rng = episodes.as_observed(), np.random.default_rng(options.seed)
+@operation
+def imitate(request: ImitationRequest, call: Call) -> ImitationAnswer:
+    """A predictive policy that acts as these demonstrations do."""
+    episodes, deadline = episodes_of(request, call).as_observed(), call.deadline(request)
+    ranks = range(request.rank or 1, (request.rank or request.max_rank) + 1)
+    methods: list[Method] = [request.method] if request.method else ["likelihood", "spectral"]
+    rng = np.random.default_rng(request.seed)
     actions, observations = episodes.names["action"], episodes.names["observation"]
     (training, held_out), shape = (
         (part.tracks() for part in episodes.split(rng)),
@@ -179,9 +233,7 @@ def imitate(episodes: Episodes, options: Imitating, deadline: Deadline) -> Imita
     )
     tried: list[imitation.Candidate] = []
     try:
-        tried += imitation.candidates(
-            training, held_out, shape, options.ranks, options.methods, rng, deadline
-        )
+        tried += imitation.candidates(training, held_out, shape, ranks, methods, rng, deadline)
     except TimeLimitError:
         if not tried:
             raise
@@ -195,8 +247,8 @@ def imitate(episodes: Episodes, options: Imitating, deadline: Deadline) -> Imita
         OperatorPolicy(policy, episodes.observes_first), actions, observations
     )
     document["alarm"] = {
-        "window": options.window,
-        "threshold": imitation.threshold_of(policy, held_out, options.window, options.false_alarms),
+        "window": request.window,
+        "threshold": imitation.threshold_of(policy, held_out, request.window, request.false_alarms),
     }
     return {
         "status": "finished" if seconds_left(deadline) > 0 else "time_limit",
@@ -214,8 +266,11 @@ def imitate(episodes: Episodes, options: Imitating, deadline: Deadline) -> Imita
     }
 
 
-def departures(episodes: Episodes, document: PolicyDocument) -> DeparturesAnswer:
-    alphabet, episodes = Alphabet.of_policy(document), episodes.as_observed()
+@operation
+def departures(request: DeparturesRequest, call: Call) -> DeparturesAnswer:
+    """Where these episodes depart from an imitated policy."""
+    episodes, document = episodes_of(request, call).as_observed(), request.policy
+    alphabet = Alphabet.of_policy(document)
     policy, alarm = read_policy(document, alphabet), document.get("alarm")
     if not (isinstance(policy, OperatorPolicy) and alarm):
         raise InvalidInputError(
@@ -248,3 +303,7 @@ def departures(episodes: Episodes, document: PolicyDocument) -> DeparturesAnswer
             for row, rows, surprise in islice(runs, _MOST_DEPARTURES)
         ],
     }
+
+
+def _schedule(request: AscentRequest) -> Schedule:
+    return Schedule(*(getattr(request, name) for name in Schedule._fields))

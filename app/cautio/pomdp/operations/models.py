@@ -1,14 +1,13 @@
-"""Store a model, and describe it."""
+"""Describe a model."""
 
 from datetime import UTC, datetime
 
 from typing_extensions import TypedDict
 
-from cautio.operations.datasets import LONGEST_NAME
 from cautio.pomdp.model import Kind, Model
 from cautio.pomdp.reading.draft import ModelLimits
-from cautio.server.settings import Settings
-from cautio.server.store.store import Models
+from cautio.questions.limits import QuestionLimits
+from cautio.values import LONGEST_NAME
 
 # A list of models must stay short.
 _MOST_STATES_NAMED = 1000
@@ -36,20 +35,13 @@ class ModelDescription(TypedDict):
     costs_negated: bool
 
 
-class ModelPage(TypedDict):
-    """Pass `next` as `cursor` for the following page. It is null on the last."""
-
-    models: list[ModelDescription]
-    next: int | None
+def model_limits(limits: QuestionLimits) -> ModelLimits:
+    return ModelLimits(*(getattr(limits, f"max_model_{name}") for name in ModelLimits._fields))
 
 
-def model_limits(settings: Settings) -> ModelLimits:
-    return ModelLimits(*(getattr(settings, f"max_model_{name}") for name in ModelLimits._fields))
-
-
-def store_model(models: Models, model: Model, name: str) -> ModelDescription:
+def description_of(model: Model, name: str) -> ModelDescription:
     by_agent = zip(model.agents, model.actions_by_agent, model.observations_by_agent, strict=True)
-    description: ModelDescription = {
+    return {
         "id": model.digest(),
         "name": name[:LONGEST_NAME],
         "created_at": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -67,5 +59,3 @@ def store_model(models: Models, model: Model, name: str) -> ModelDescription:
         "discount": model.discount,
         "costs_negated": model.is_cost,
     }
-    models.add(description["id"], model, description)
-    return description

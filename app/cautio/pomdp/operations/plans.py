@@ -12,6 +12,7 @@ from cautio.numerics.deadlines import Deadline, deadline_in, share_of
 from cautio.pomdp.compression import Fit, compress, exact_space
 from cautio.pomdp.model import Model
 from cautio.pomdp.objective import Bounds, Objective
+from cautio.pomdp.operations.requests import ValueRequest, model_of
 from cautio.pomdp.planning.mdp import plan_mdp
 from cautio.pomdp.planning.planner import Plan, Report, Status, improve_only, plan
 from cautio.pomdp.planning.spaces import Beliefs
@@ -20,9 +21,31 @@ from cautio.pomdp.policy_format import PolicyDocument, graphs_document, table_do
 from cautio.pomdp.teams.programming import program
 from cautio.pomdp.teams.search import search
 from cautio.pomdp.teams.trees import graph_of
+from cautio.questions.call import Call
+from cautio.questions.fields import Count, Size
+from cautio.questions.operation import operation
 
 Representation = Literal["belief", "predictive"]
 TeamMethod = Literal["search", "dynamic-programming"]
+
+
+class PlanRequest(ValueRequest):
+    gap: Size | None = None
+    """Stop once the bounds are this close. For one agent, by default 0.001."""
+    representation: Representation | None = None
+    """For a POMDP: the coordinates in which the policy is improved. By default, beliefs."""
+    method: TeamMethod | None = None
+    """For several agents. By default, search."""
+    compress: bool | None = None
+    """For dynamic programming: false describes each tree by itself, for comparison."""
+
+
+class CompressionRequest(ValueRequest):
+    dimension: Count
+    fit: Fit = "belief"
+    matrices: bool = False
+    """Also give the compressed model."""
+
 
 _USUAL_GAP = 1e-3
 _MOST_NUMBERS, _MOST_CHOICES = 30_000_000, 5_000_000
@@ -179,3 +202,39 @@ class Planning:
                 {"lower_bound": float(a), "upper_bound": float(b)} for a, b in found.history
             ],
         }
+
+
+def planning_for(request: ValueRequest, call: Call) -> Planning:
+    call.limits.require(request.horizon or 0, "max_horizon", "horizon", "steps")
+    model = model_of(request, call)
+    return Planning(
+        model,
+        Objective.of(model, request.horizon, request.discount),
+        call.deadline(request),
+        call.report,
+    )
+
+
+@operation
+def best_policy(request: PlanRequest, call: Call) -> PlanAnswer:
+    """A policy, and bounds on the best value."""
+    planning = planning_for(request, call)
+    kind = planning.model.kind
+    for field, applies, where in (
+        ("representation", kind == "pomdp", "a POMDP"),
+        ("method", kind == "dec-pomdp", "a model with several agents"),
+        ("compress", request.method == "dynamic-programming", "dynamic programming"),
+    ):
+        if getattr(request, field) is not None and not applies:
+            raise InvalidInputError(f"{field} applies only to {where}.", field=field)
+    if kind == "dec-pomdp":
+        return planning.as_team(
+            request.method or "search", request.compress is not False, request.gap
+        )
+    return planning.alone(request.representation, request.gap)
+
+
+@operation
+def compressed_policy(request: CompressionRequest, call: Call) -> CompressionAnswer:
+    """A policy planned in fewer dimensions, and its value in the true model."""
+    return planning_for(request, call).compressed(request.dimension, request.fit, request.matrices)

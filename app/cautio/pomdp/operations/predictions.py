@@ -1,14 +1,30 @@
 """Questions about what a model predicts."""
 
 import math
-from typing import NotRequired
+from typing import Annotated, NotRequired
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
-from cautio.numerics.deadlines import Deadline
 from cautio.pomdp import psr
 from cautio.pomdp.closure import Word
 from cautio.pomdp.model import Model
+from cautio.pomdp.operations.requests import History, model_of, steps_of
+from cautio.questions.call import Call
+from cautio.questions.fields import TimedRequest
+from cautio.questions.operation import operation
+
+
+class PsrRequest(TimedRequest):
+    with_rewards: bool = False
+    """Give the form that also carries the rewards, which may need more tests."""
+
+
+class PredictionRequest(PsrRequest):
+    history: History = []
+    tests: Annotated[list[History], Field(max_length=100_000, fail_fast=True)] = []
+    """For each, the chance of its observations if its actions are taken after the history."""
+
 
 _MOST_SHOWN = 2_000_000
 
@@ -59,9 +75,12 @@ class Prediction(TypedDict):
     probabilities: list[float]
 
 
-def representation(model: Model, with_rewards: bool, deadline: Deadline) -> PsrAnswer:
+@operation
+def representation(request: PsrRequest, call: Call) -> PsrAnswer:
+    """The exact predictive state representation."""
+    model, deadline = model_of(request, call), call.deadline(request)
     plain, rewarded = (psr.core_of(model, form, deadline) for form in (False, True))
-    core = rewarded if with_rewards else plain
+    core = rewarded if request.with_rewards else plain
     basis, size = core.basis.T, len(core.words)
     is_small = len(model.actions) * len(model.observations) * size * len(basis) <= psr.MOST_NUMBERS
     is_small &= len(model.actions) * len(model.observations) * size**2 <= _MOST_SHOWN
@@ -99,10 +118,14 @@ def _core_test(model: Model, word: Word, weights: list[float]) -> CoreTest:
     }
 
 
-def predict(
-    model: Model, history: psr.Steps, tests: list[psr.Steps], with_rewards: bool, deadline: Deadline
-) -> Prediction:
-    """Beliefs predict the same as the operators, and cannot drift from what is possible."""
+@operation
+def predict(request: PredictionRequest, call: Call) -> Prediction:
+    """The state after a history, and the probability of any tests."""
+    model, deadline = model_of(request, call), call.deadline(request)
+    names, with_rewards = (model.actions, model.observations), request.with_rewards
+    history = steps_of(*names, request.history, "history")
+    tests = [steps_of(*names, test, f"tests[{i}]") for i, test in enumerate(request.tests)]
+    # Beliefs predict the same as the operators, and cannot drift from what is possible.
     belief, logarithm = psr.filtered(model, history, deadline)
     has_core = psr.has_room(model)
     return {

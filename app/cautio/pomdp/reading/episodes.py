@@ -27,7 +27,7 @@ from cautio.tables.names import (
     may_be_id,
     plays,
 )
-from cautio.tables.opening import HDF5_MAGIC, opened
+from cautio.tables.opening import is_hdf5, opened
 from cautio.tables.options import Options
 from cautio.tables.roles import require_one, require_present, require_unique
 from cautio.tables.runs import ends_of, groups_of
@@ -307,8 +307,7 @@ def read_episodes(
     limits: Limits,
     most: ModelLimits,
 ) -> EpisodesRead:
-    file.seek(0)
-    if file.read(len(HDF5_MAGIC)) == HDF5_MAGIC:
+    if is_hdf5(file):
         raise unreadable(
             "Episodes of names are not read from HDF5. Save them as CSV, Parquet, JSON or npz."
         )

@@ -11,7 +11,6 @@ from starlette.requests import ClientDisconnect, Request
 
 from cautio.errors import BusyError, InvalidInputError, SlowBodyError
 from cautio.numerics.deadlines import Deadline, cancel, deadline_in, is_cancelled
-from cautio.operations.context import require_at_most
 from cautio.server.settings import Settings
 
 Result = TypeVar("Result")
@@ -119,7 +118,7 @@ async def limited_body(
     request: Request, settings: Settings, limit: str
 ) -> AsyncGenerator[bytes, None]:
     """The body in large pieces. FastAPI's own limit would not answer with a problem document."""
-    require_at_most(int(request.headers.get("content-length", 0)), settings, limit, "body", "bytes")
+    settings.require(int(request.headers.get("content-length", 0)), limit, "body", "bytes")
     piece, size, chunks = bytearray(), 0, request.stream()
     try:
         while True:
@@ -127,7 +126,7 @@ async def limited_body(
             async with asyncio.timeout(settings.body_timeout):
                 async for chunk in chunks:
                     size += len(chunk)
-                    require_at_most(size, settings, limit, "body", "bytes or more")
+                    settings.require(size, limit, "body", "bytes or more")
                     piece += chunk
                     if len(piece) >= _PIECE_BYTES:
                         break

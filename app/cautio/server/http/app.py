@@ -9,10 +9,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.routing import Match, Route
 from starlette.types import Scope
 
-from cautio.catalogue import ALL_KINDS
+from cautio.catalogue import PATHS, operation_at
 from cautio.errors import AuditTimeError
 from cautio.numerics.deadlines import Deadline, is_cancelled
-from cautio.questions.call import Call
 from cautio.server.bodies import read_question
 from cautio.server.http.access import Access
 from cautio.server.http.datasets import dataset_routes
@@ -26,6 +25,7 @@ from cautio.server.http.problems import handle_errors
 from cautio.server.http.service import Service, store_of
 from cautio.server.jobs.service import continue_audit
 from cautio.server.store.store import Store
+from cautio.server.uploads import call_in
 
 
 class _NamedRoute(Route):
@@ -55,7 +55,7 @@ def create_app(service: Service, owners: dict[str, str]) -> FastAPI:
         text = await service.look_up(request, lambda _: generate_latest(registry))
         return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    for path in ALL_KINDS:
+    for path in PATHS:
         app.router.routes.append(
             _NamedRoute(f"/v1/{path}", _endpoint(path, service), methods=["POST"])
         )
@@ -68,13 +68,13 @@ def create_app(service: Service, owners: dict[str, str]) -> FastAPI:
 
 
 def _endpoint(kind: str, service: Service) -> Callable[[Request], Awaitable[Response]]:
-    settings = service.settings
+    settings, operation = service.settings, operation_at(kind)
 
     def answer(path: str, body: bytes, store: Store, switch: Deadline) -> bytes:
         # A question about an upload may need no fields at all.
         question = read_question(path, body or (b"{}" if path != kind else b""), settings)
         try:
-            return orjson.dumps(ALL_KINDS[kind].ask(question, Call.now(settings, store, switch)))
+            return orjson.dumps(operation.ask(question, call_in(store, settings, switch)))
         except AuditTimeError as error:
             if is_cancelled(switch):
                 raise

@@ -11,18 +11,18 @@ from starlette.datastructures import FormData, UploadFile
 
 from cautio.data.export import write_parquet
 from cautio.numerics.deadlines import Deadline
-from cautio.operations.datasets import upload
-from cautio.operations.kinds import KINDS
-from cautio.operations.requests import DiagnosticsRequest, UploadOptions
+from cautio.operations.datasets import UploadOptions
+from cautio.operations.diagnostics import DiagnosticsRequest, diagnostics
 from cautio.operations.rows import MOST_NAMED_ROWS, MOST_ROWS, USUAL_ROWS, rows_of
 from cautio.proposals.proposal import USUAL_HORIZON
-from cautio.questions.call import Call
-from cautio.server.bodies import read_upload_options
 from cautio.server.http.service import Service, json_response, store_of
 from cautio.server.http.uploads import fields_of, receive, shelf_routes
 from cautio.server.store.database import storage_errors
 from cautio.server.store.datasets import Datasets
+from cautio.server.uploads import call_in, keep_log
 
+# Each is an open file while it is read.
+_MOST_RUNS = 256
 PARQUET = "application/vnd.apache.parquet"
 
 
@@ -32,12 +32,11 @@ def dataset_routes(service: Service) -> APIRouter:
     @router.post("")
     async def create(request: Request) -> Response:
         def keep(file: UploadFile, form: FormData) -> Any:
-            options = read_upload_options(fields_of(form, UploadOptions, plain={"jumps"}))
-            return upload(
-                store_of(request).datasets, settings, file.file, file.filename or "", options
-            )
+            fields = fields_of(form, UploadOptions, plain={"jumps"})
+            runs = [own.file for own in form.getlist("file") if isinstance(own, UploadFile)]
+            return keep_log(store_of(request), settings, runs, file.filename or "", fields)
 
-        return await receive(service, request, "datasets", "max_upload_bytes", keep)
+        return await receive(service, request, "datasets", "max_upload_bytes", keep, _MOST_RUNS)
 
     @router.get("/{id}/rows")
     async def rows(
@@ -78,7 +77,7 @@ def dataset_routes(service: Service) -> APIRouter:
         )
 
         def answer(switch: Deadline) -> Any:
-            return KINDS["diagnostics"].ask(asked, Call.now(settings, store_of(request), switch))
+            return diagnostics.ask(asked, call_in(store_of(request), settings, switch))
 
         return json_response(await service.questions.run(request, answer))
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cautio.catalogue import ALL_KINDS
+from cautio.catalogue import operation_at
 
 _TRANSITIONS = [
     {"state": [0.0], "action": "rest", "reward": 0.0, "next_state": [0.0]},
@@ -84,7 +84,7 @@ def example_job() -> dict[str, Any]:
 def example_request(path: str) -> dict[str, Any]:
     values = {**_FIELDS, **_HIDDEN_FIELDS, "certificate": _CERTIFICATE}
     values |= {"policy": _IMITATED} if path.endswith("departures") else {}
-    fields = ALL_KINDS[path].request.model_fields
+    fields = operation_at(path).request.model_fields
     required = [
         name for name, field in fields.items() if field.is_required() or name == "lipschitz"
     ]

@@ -5,12 +5,11 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from starlette.datastructures import FormData, UploadFile
 
-from cautio.pomdp.operations.models import store_model
 from cautio.questions import fields
 from cautio.questions.parsing import parse
-from cautio.server.bodies import read_model_file
 from cautio.server.http.service import Service, store_of
 from cautio.server.http.uploads import created, fields_of, is_form, receive, shelf_routes
+from cautio.server.uploads import keep_model
 
 
 def model_routes(service: Service) -> APIRouter:
@@ -19,9 +18,7 @@ def model_routes(service: Service) -> APIRouter:
     @router.post("")
     async def create(request: Request) -> Response:
         def keep(content: bytes, name: str) -> Any:
-            return store_model(
-                store_of(request).models, read_model_file(content, service.settings), name
-            )
+            return keep_model(store_of(request), service.settings, content, name)
 
         def keep_file(file: UploadFile, form: FormData) -> Any:
             parse(fields.Request, fields_of(form, fields.Request))

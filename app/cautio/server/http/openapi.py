@@ -6,25 +6,42 @@ from typing import Any, get_args
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from typing_extensions import TypedDict
 
-from cautio.catalogue import ALL_KINDS, JobRequest
-from cautio.operations.datasets import Dataset, DatasetPage
+from cautio.catalogue import PATHS, operation_at
+from cautio.errors import STATUS_CODES
+from cautio.operations.datasets import Dataset, UploadOptions
 from cautio.operations.diagnostics import Diagnostics
-from cautio.operations.requests import UploadOptions
 from cautio.operations.rows import MOST_NAMED_ROWS, MOST_ROWS, USUAL_ROWS, Rows
-from cautio.pomdp.operations.episodes import EpisodesDescription, EpisodesPage
-from cautio.pomdp.operations.learning_requests import EpisodesOptions
-from cautio.pomdp.operations.models import ModelDescription, ModelPage
+from cautio.pomdp.operations.episodes import EpisodesDescription, EpisodesOptions
+from cautio.pomdp.operations.models import ModelDescription
+from cautio.server.bodies import JobRequest
 from cautio.server.http.datasets import PARQUET
 from cautio.server.http.examples import EXAMPLE_MODEL, example_job, example_request
 from cautio.server.http.paging import LARGEST_PAGE, LAST_CURSOR, USUAL_PAGE
 from cautio.server.http.problems import MEDIA_TYPE
-from cautio.server.jobs.service import JobAnswer, JobPage
-from cautio.server.problems import STATUS_CODES, ProblemDocument
+from cautio.server.jobs.service import JobAnswer
+from cautio.server.problems import ProblemDocument
 from cautio.server.store.jobs import Status
 
 _REFERENCE = "#/components/schemas/"
 _ACTION = {"anyOf": [{"type": "string"}, {"type": "number", "format": "double"}]}
+
+
+def _page(name: str, field: str, entry: type) -> type:
+    page: type = TypedDict(name, {field: list[entry], "next": int | None})  # type: ignore[operator, valid-type]
+    page.__doc__ = "Pass `next` as `cursor` for the following page. It is null on the last."
+    return page
+
+
+DatasetPage, ModelPage = (
+    _page("DatasetPage", "datasets", Dataset),
+    _page("ModelPage", "models", ModelDescription),
+)
+EpisodesPage, JobPage = (
+    _page("EpisodesPage", "episodes", EpisodesDescription),
+    _page("JobPage", "jobs", JobAnswer),
+)
 
 
 class _ClientSchema(GenerateJsonSchema):
@@ -47,7 +64,7 @@ class _ClientSchema(GenerateJsonSchema):
 
 
 def openapi_document() -> dict[str, Any]:
-    types = {t for kind in ALL_KINDS.values() for t in (kind.request, kind.answer)}
+    types = {t for kind in map(operation_at, PATHS) for t in (kind.request, kind.answer)}
     types |= {
         ProblemDocument,
         Dataset,
@@ -74,7 +91,8 @@ def openapi_document() -> dict[str, Any]:
     # Pydantic would write the certificate's fields out again, which gives clients a second type.
     schemas["VerifyRequest"]["properties"]["certificate"] = {"$ref": _REFERENCE + "Certificate"}
     paths = _service_paths()
-    for path, kind in ALL_KINDS.items():
+    for path in PATHS:
+        kind = operation_at(path)
         name, body = (
             re.sub("(/{id})?[/-]", "_", path),
             _json_body(kind.request, example_request(path)),

@@ -8,8 +8,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from cautio.errors import CautioError, InvalidInputError
-from cautio.server.problems import problem_of
+from cautio.errors import CautioError, InvalidInputError, problem_of
 
 MEDIA_TYPE = "application/problem+json"
 

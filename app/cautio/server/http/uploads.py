@@ -57,13 +57,14 @@ async def receive(
     path: str,
     limit: str,
     keep: Callable[[UploadFile, FormData], Any],
+    most_files: int = 1,
 ) -> Response:
     """`limit` names the setting that limits the size. `keep` stores the file and describes it."""
     # The place is taken first, as the file fills the disk while it arrives.
     with service.files.place():
-        form = await _read_form(request, service.settings, limit)
+        form = await _read_form(request, service.settings, limit, most_files)
         try:
-            if not isinstance(file := form.get("file"), UploadFile):
+            if not isinstance(file := next(iter(form.getlist("file")), None), UploadFile):
                 raise InvalidInputError(_HOW, field="file")
             return created(
                 path, await service.files.run_placed(request, lambda _: keep(file, form))
@@ -81,14 +82,14 @@ class _WholeForm(MultiPartParser):
         self.has_ended = True
 
 
-async def _read_form(request: Request, settings: Settings, limit: str) -> FormData:
+async def _read_form(request: Request, settings: Settings, limit: str, most_files: int) -> FormData:
     """The file goes to a nameless temporary file, so nothing is left if the upload breaks off."""
     if not is_form(request):
         raise InvalidInputError(_HOW, field="file")
     body = limited_body(request, settings, limit)
     try:
         with storage_errors():
-            parser = _WholeForm(request.headers, body, max_files=1, max_fields=16)
+            parser = _WholeForm(request.headers, body, max_files=most_files, max_fields=16)
             form = await parser.parse()
         if parser.has_ended:
             return form

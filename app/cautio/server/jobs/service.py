@@ -18,7 +18,6 @@ from cautio.errors import (
     StorageError,
     TooManyJobsError,
 )
-from cautio.operations.context import require_at_most
 from cautio.operations.requests import DataRequest
 from cautio.server.bodies import Submission, read_audit
 from cautio.server.jobs.queue import Queue
@@ -59,18 +58,10 @@ class JobAnswer(TypedDict):
     result: NotRequired[dict[str, Any] | None]
 
 
-class JobPage(TypedDict):
-    """Pass `next` as `cursor` for the following page. It is null on the last."""
-
-    jobs: list[JobAnswer]
-    next: int | None
-
-
 def submit(store: Store, queue: Queue, settings: Settings, job: Submission, **marks: str) -> Job:
-    limit, rows = job.request.time_limit or 0, job.request.inline
-    require_at_most(limit, settings, "max_job_time_limit", "time_limit", "seconds")
-    if rows:
-        marks["subject"] = rows.digest
+    settings.require(job.request.time_limit or 0, "max_job_time_limit", "time_limit", "seconds")
+    if isinstance(job.request, DataRequest) and job.request.inline:
+        marks["subject"] = job.request.inline.digest
     elif isinstance(job.request, DataRequest):
         store.datasets.describe(str(job.request.dataset))
     elif subject := resolve(job.kind).subject:

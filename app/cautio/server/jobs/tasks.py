@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
@@ -13,11 +13,11 @@ import orjson
 from cautio.catalogue import resolve
 from cautio.errors import StorageError, TimeLimitError
 from cautio.numerics.deadlines import Deadline, deadline_in, is_cancelled
-from cautio.operations.batch import Batch
-from cautio.operations.kinds import batch_of
-from cautio.operations.requests import BatchRequest, Question, TimedRequest
+from cautio.operations.batch import Batch, BatchRequest
+from cautio.operations.requests import DataRequest
 from cautio.pomdp.objective import Bounds
 from cautio.questions.call import Call
+from cautio.questions.fields import TimedRequest
 from cautio.server.bodies import read_question
 from cautio.server.jobs.queue import Queue
 from cautio.server.jobs.service import BestSoFar
@@ -25,6 +25,7 @@ from cautio.server.settings import Settings
 from cautio.server.store.database import storage_errors
 from cautio.server.store.jobs import ANSWER, PASSES, REQUEST, Job, part_name
 from cautio.server.store.store import Store
+from cautio.server.uploads import call_in
 
 Result = TypeVar("Result")
 
@@ -61,7 +62,7 @@ class Work:
     @cached_property
     def batch(self) -> Batch:
         assert isinstance(self.request, BatchRequest)
-        return batch_of(self.request, self._call())
+        return Batch(self.request, self._call())
 
     def _call(self) -> Call:
         began, last = time.monotonic(), -math.inf
@@ -77,18 +78,18 @@ class Work:
                     )
                 last = now
 
-        return Call(self.settings, self.store, deadline_in(0.0, self.switch), report)
+        return replace(call_in(self.store, self.settings, self.switch), report=report)
 
     def _ask(self, kind: str, time_limit: float | None) -> Any:
         request = self.request.model_copy(update={"time_limit": time_limit})
-        answer = resolve(kind).kind.ask(request, self._call())
+        answer = resolve(kind).operation.ask(request, self._call())
         if is_cancelled(self.switch):
             raise InterruptionError
         return answer
 
     def start(self, job: Job) -> None:
         jobs = self.store.jobs
-        if isinstance(self.request, Question) and not job.parts:
+        if self.request.is_audited() and not job.parts:
             jobs.start(job.id, "audit")
             self._ask("audit", self.settings.max_time_limit)
             self._keep_passes()
@@ -97,7 +98,7 @@ class Work:
         if isinstance(self.request, BatchRequest):
             self._split(job)
             return
-        answer = self._improving() if resolve(job.kind).kind.is_anytime(self.request) else None
+        answer = self._improving() if self.request.is_anytime() else None
         answer = answer or self._ask(job.kind, self.request.time_limit)
         self._keep_passes()
         self._keep(ANSWER, orjson.dumps(answer))
@@ -172,7 +173,7 @@ class Work:
 
     def _keep_passes(self) -> None:
         """A data set keeps its own. Inline rows have only this job to remember them by."""
-        if rows := self.request.inline:
+        if isinstance(self.request, DataRequest) and (rows := self.request.inline):
             records = {view.name: sample.passes.record for view, sample in rows.samples.items()}
             if any(records.values()):
                 self._keep(PASSES, orjson.dumps(records))

@@ -11,11 +11,10 @@ from threading import Event, Lock, Thread
 
 from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowSerializationFormat
 
-from cautio.errors import CautioError, InternalError, NotFoundError, StorageError
+from cautio.errors import CautioError, InternalError, NotFoundError, StorageError, problem_of
 from cautio.numerics.deadlines import cancel, deadline_in, is_cancelled
 from cautio.server.jobs.queue import APPLICATION, LIVE, QUEUE, START, VERSION, WORKFLOW, Queue
 from cautio.server.jobs.tasks import InterruptionError, Work
-from cautio.server.problems import problem_of
 from cautio.server.settings import Settings
 from cautio.server.store.jobs import UNFINISHED, Job
 from cautio.server.store.store import Store

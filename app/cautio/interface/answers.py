@@ -1,0 +1,254 @@
+"""The answers of the library and the client. Each is also the API's JSON object, as a dictionary.
+
+The fields that are listed are the main ones. docs/api.md and docs/models.md have them all.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from cautio.interface import plots
+from cautio.interface.records import Record, Row, Tabular, flat, scalars
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+Action = str | int | float
+Document = dict[str, Any]
+
+
+class Answer(Tabular, Record):
+    _headline: ClassVar[tuple[str, ...]] = ()
+    _table: ClassVar[str | None] = None  # the field that has a row for each of its entries
+    _coordinates: Sequence[str] = ()
+
+    def _summary(self) -> Mapping[str, Any]:
+        headline = {name: self[name] for name in self._headline if name in self}
+        return headline or scalars(self)
+
+    def _rows(self) -> list[Row]:
+        lists = (v for v in self.values() if isinstance(v, list) and v and isinstance(v[0], dict))
+        return [flat(row) for row in (self[self._table] if self._table else next(lists, [self]))]
+
+    def _named(self, state: Sequence[float], suffix: str = "") -> Row:
+        names = self._coordinates or [f"x[{i}]" for i in range(len(state))]
+        return {name + suffix: value for name, value in zip(names, state, strict=True)}
+
+    def _with_states(self, entries: list[Any]) -> list[Row]:
+        return [flat(entry | {"state": {}}) | self._named(entry["state"]) for entry in entries]
+
+
+class Bound(Answer):
+    """No system that fits the log and the assumptions returns less than `lower_bound`."""
+
+    lower_bound: float
+    upper_bound: float | None
+    steps_on_range: int
+    actions: list[Action]
+    status: str
+    method: str
+    steps: list[Record]
+    certificate: Document
+    upper_certificate: Document | None
+
+    _headline = "actions", "lower_bound", "upper_bound", "steps_on_range", "status"
+
+    def _rows(self) -> list[Row]:
+        rows = []
+        for t, step in enumerate(self["steps"]):
+            rows.append({"step": t, **scalars(step | {"enclosure": {}})})
+            if box := step["enclosure"]:
+                sides = (self._named(box[side], f"_{side}").items() for side in ("low", "high"))
+                rows[-1] |= dict(cell for pair in zip(*sides, strict=True) for cell in pair)
+        return rows
+
+    def plot(self) -> "Figure":
+        """Where each coordinate is proved to be, step by step."""
+        boxes = [step["enclosure"] for step in self["steps"] if step["enclosure"]]
+        return plots.tube(boxes, [*self._named(self["certificate"]["question"]["initial_state"])])
+
+
+class BestSequence(Answer):
+    """The sequence whose worst case is best. With `cannot_tell`, `actions` is None."""
+
+    verdict: Literal["chosen", "cannot_tell"]
+    actions: list[Action] | None
+    lower_bound: float
+    upper_bound: float | None
+    steps_on_range: int
+    regret: float | None
+    proved_optimal: bool | None
+    ranking: list[Record]
+    certificate: Document | None
+    regret_certificate: Document | None
+
+    _headline = "verdict", "actions", "lower_bound", "upper_bound", "regret", "steps_on_range"
+    _table = "ranking"
+
+    def plot(self) -> "Figure":
+        """The return of each ranked sequence."""
+        return plots.intervals(self["ranking"])
+
+
+class BestSequences(Tabular, list[BestSequence | None]):
+    """One for each initial state."""
+
+    def _summary(self) -> Mapping[str, Any]:
+        chosen = sum(result is not None and result.verdict == "chosen" for result in self)
+        on_range = sum(result is not None and result.steps_on_range > 0 for result in self)
+        return {"states": len(self), "chosen": chosen, "on_range": on_range}
+
+    def _rows(self) -> list[Row]:
+        return [dict(result._summary()) if result else {} for result in self]
+
+
+class Comparison(Answer):
+    """The sequence's true return minus the baseline's lies between the two differences."""
+
+    verdict: Literal["better", "worse", "cannot_tell"]
+    least_difference: float
+    greatest_difference: float
+    steps_on_range: int
+    sequence: Record
+    baseline: Record
+
+    _headline = "verdict", "least_difference", "greatest_difference", "steps_on_range"
+
+    def _rows(self) -> list[Row]:
+        return [dict(Bound(self[side])._summary()) for side in ("sequence", "baseline")]
+
+    def plot(self) -> "Figure":
+        return plots.intervals(self._rows())
+
+
+class Sensitivity(Answer):
+    """The decision is proved with the constants multiplied by up to `proved_up_to`."""
+
+    decision: str
+    proved_up_to: float | None
+    fails_at: float | None
+    steps_on_range: int
+    curve: list[Record]
+
+    _headline, _table = ("decision", "proved_up_to", "fails_at", "steps_on_range"), "curve"
+
+    def plot(self) -> "Figure":
+        return plots.lines(self["curve"], "factor", ["lower_bound", "upper_bound", "rival"])
+
+
+class Measurements(Answer):
+    """Where new transitions would most help to settle the choice."""
+
+    verdict: Literal["chosen", "cannot_tell"]
+    actions: list[Action] | None
+    regret: float | None
+    measurements: list[Record]
+
+    _headline = "verdict", "actions", "lower_bound", "regret", "steps_on_range"
+
+    def _rows(self) -> list[Row]:
+        return self._with_states(self["measurements"])
+
+
+class Dispersion(Answer):
+    """The radius of the largest ball in a box that holds no logged state of some action."""
+
+    dispersion: Record
+    worst_gap: float | None
+    by_action: list[Record]
+
+    def _summary(self) -> Mapping[str, Any]:
+        return flat(self)
+
+    def _rows(self) -> list[Row]:
+        return self._with_states(self["by_action"])
+
+
+class Proposal(Answer):
+    """`assumptions` can be passed to any question with `**`. Data can never confirm them."""
+
+    assumptions: Document
+    back_test: Record
+    notes: list[str]
+
+    def _summary(self) -> Mapping[str, Any]:
+        tested = self["back_test"]
+        return {"assumptions": [*self["assumptions"]], "back_test_trials": tested["trials"]}
+
+    def _rows(self) -> list[Row]:
+        fields = {**flat(self["assumptions"]), "by_action": self["assumptions"].get("by_action")}
+        return [{"assumption": n, "value": v} for n, v in fields.items() if v is not None]
+
+
+class Diagnostics(Answer):
+    """What the log says of its own constants. `no_proposal` is the reason if there is none."""
+
+    dynamics: Record | None
+    reward: Record
+    no_proposal: str | None
+
+    @property
+    def proposal(self) -> Proposal | None:
+        return Proposal(self["proposal"]) if self["proposal"] else None
+
+    def _summary(self) -> Mapping[str, Any]:
+        found = {
+            f"least_{row['output']}_constant": row["smallest_constant"] for row in self._rows()
+        }
+        return found | {"has_proposal": bool(self["proposal"])}
+
+    def _rows(self) -> list[Row]:
+        return [{"output": n, **scalars(self[n])} for n in ("dynamics", "reward") if self[n]]
+
+
+class Verdict(Answer):
+    """A valid certificate proves `claim` of `question`. It is true only if it is valid."""
+
+    valid: bool
+    reason: str | None
+    claim: Record | None
+    question: Document | None
+
+    def __bool__(self) -> bool:
+        return self.valid
+
+    def _summary(self) -> Mapping[str, Any]:
+        return scalars(self) | self.get("claim", {})
+
+
+class Plan(Answer):
+    """In the model, `policy` earns at least `lower_bound`, and none earns over `upper_bound`."""
+
+    lower_bound: float
+    upper_bound: float
+    status: str
+    policy: Document
+
+    _headline, _table = ("lower_bound", "upper_bound", "status"), "progress"
+
+    def plot(self) -> "Figure":
+        """The bounds as they closed."""
+        rounds = [{"round": i, **bounds} for i, bounds in enumerate(self["progress"])]
+        return plots.lines(rounds, "round", ["lower_bound", "upper_bound"])
+
+
+# By the last part of a question's path, or else by the first.
+_TYPES: dict[str, type[Answer]] = {
+    "bounds": Bound,
+    "best-sequence": BestSequence,
+    "batch": Answer,
+    "compare": Comparison,
+    "sensitivity": Sensitivity,
+    "next-measurements": Measurements,
+    "dispersion": Dispersion,
+    "diagnostics": Diagnostics,
+    "verify": Verdict,
+    "plan": Plan,
+    "compress": Plan,
+}
+
+
+def typed(kind: str, fields: Mapping[str, Any], coordinates: Sequence[str] = ()) -> Any:
+    parts = kind.split("/")
+    answer = _TYPES.get(parts[-1], _TYPES.get(parts[0], Answer))(fields)
+    answer._coordinates = coordinates
+    return answer

@@ -1,0 +1,212 @@
+"""Every question as a function. The library answers it here, and the client asks a server."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, BinaryIO
+
+from cautio import checker
+from cautio.errors import InvalidInputError, TooLargeError
+from cautio.interface import claims
+from cautio.interface.answers import (
+    Answer,
+    BestSequence,
+    BestSequences,
+    Bound,
+    Comparison,
+    Diagnostics,
+    Dispersion,
+    Document,
+    Measurements,
+    Proposal,
+    Sensitivity,
+    Verdict,
+    typed,
+)
+from cautio.interface.encoding import Data, Source, encoded, is_described, is_transitions, runs_in
+from cautio.interface.states import in_order
+from cautio.interface.uploads import Episodes, History, Log, Model, Upload, steps
+
+
+class Calls(ABC):
+    """Keywords beyond the named ones are the request's fields, and may hold arrays.
+
+    A question's `source` is a log, a list of transitions, or anything that `read` takes. A state
+    is a list of numbers, or a mapping from the log's coordinates to them.
+    """
+
+    @abstractmethod
+    def _answer(self, kind: str, body: bytes) -> Mapping[str, Any]: ...
+
+    @abstractmethod
+    def _upload(self, path: str, runs: list[Data], options: dict[str, Any]) -> tuple[Any, Any]:
+        """The description, and the content if it is held in this process."""
+
+    @abstractmethod
+    def _described(self, source: str | Mapping[str, Any]) -> Mapping[str, Any]:
+        """The log that a text or a description stands for. It has at least an id."""
+
+    @abstractmethod
+    def _coordinates(self, log: Mapping[str, Any]) -> Sequence[str]: ...
+
+    @abstractmethod
+    def rows(self, log: Log) -> list[Any]:
+        """Some of its transitions, spread over the actions and states."""
+
+    @abstractmethod
+    def download(self, log: Log) -> BinaryIO:
+        """All its rows, as Parquet."""
+
+    @abstractmethod
+    def submit(self, kind: str, source: Source = None, **fields: Any) -> Any: ...
+
+    @abstractmethod
+    def delete(self, dataset: Upload | Mapping[str, Any] | str) -> None: ...
+
+    def read(self, data: Data, **options: Any) -> Log:
+        """A file's path, a data frame or arrays by name; or a list of those, one for each run.
+
+        `options` are those of an upload, such as `columns` and `lags`.
+        """
+        return Log(self, *self._upload("datasets", runs_in(data), options))
+
+    def read_model(self, model: str | os.PathLike[str] | bytes | Mapping[str, Any]) -> Model:
+        """A .POMDP, .dpomdp or JSON file, or the JSON's fields, which may hold arrays."""
+        data = encoded(model) if isinstance(model, Mapping) else model
+        return Model(self, *self._upload("models", [data], {}))
+
+    def read_episodes(self, data: Data, **options: Any) -> Episodes:
+        """A table of steps. `options` are `columns`, `observes_first` and `model`."""
+        return Episodes(self, *self._upload("episodes", [data], options))
+
+    def ask(self, kind: str, source: Source = None, **fields: Any) -> Any:
+        """Any question, by its path after /v1/."""
+        log, request = self._request(source, fields)
+        return typed(kind, self._answer(kind, encoded(request)), log.get("coordinates", ()))
+
+    def _request(self, source: Source, fields: Mapping[str, Any]) -> tuple[Mapping[str, Any], Any]:
+        if source is None:
+            return {}, fields
+        if is_transitions(source):
+            names = [f"x[{i}]" for i in range(len(source[0].get("state", ())))] if source else []
+            return {}, {"transitions": source, **in_order(fields, lambda: names)}
+        log = self._log(source)
+        return log, {"dataset": log["id"], **in_order(fields, lambda: self._coordinates(log))}
+
+    def _log(self, source: Source) -> Mapping[str, Any]:
+        is_known = isinstance(source, str) or is_described(source)
+        return self._described(source) if is_known else self.read(source)
+
+    def diagnose(self, source: Source, **fields: Any) -> Diagnostics:
+        """The smallest constants that the log allows, and a proposal if it supports one."""
+        answer: Diagnostics = self.ask("diagnostics", source, **fields)
+        return answer
+
+    def propose(self, source: Source, **fields: Any) -> Proposal:
+        """Assumptions that the log supports, tested on episodes that they have not seen.
+
+        Raises InvalidInputError with the reason if there are none.
+        """
+        found = self.diagnose(source, **fields)
+        if found.proposal is None:
+            raise InvalidInputError(f"There is no proposal. {found.no_proposal}", field="dataset")
+        return found.proposal
+
+    def audit(self, source: Source, **fields: Any) -> Answer:
+        """Test assumptions against the log, as every question does first."""
+        answer: Answer = self.ask("audit", source, **fields)
+        return answer
+
+    def bound(
+        self,
+        source: Source,
+        initial_state: Any,
+        actions: Any,
+        *,
+        method: str | None = None,
+        **fields: Any,
+    ) -> Bound:
+        """The worst return of these actions. With `upper=True`, the best too."""
+        fields |= {"initial_state": initial_state, "actions": actions}
+        answer: Bound = self.ask(f"bounds/{method}" if method else "bounds", source, **fields)
+        return answer
+
+    def best_sequence(self, source: Source, initial_state: Any, **fields: Any) -> BestSequence:
+        """The sequence of `horizon` actions whose worst case is best."""
+        answer: BestSequence = self.ask(
+            "best-sequence", source, initial_state=initial_state, **fields
+        )
+        return answer
+
+    def best_sequences(self, source: Source, initial_states: Any, **fields: Any) -> BestSequences:
+        """The same from each of many states, on all cores."""
+        found = self.ask("best-sequence/batch", source, initial_states=initial_states, **fields)
+        return BestSequences(result and BestSequence(result) for result in found["results"])
+
+    def compare(
+        self, source: Source, initial_state: Any, actions: Any, baseline: Any, **fields: Any
+    ) -> Comparison:
+        """Whether the actions are proved better or worse than the baseline."""
+        fields |= {"initial_state": initial_state, "actions": actions, "baseline": baseline}
+        answer: Comparison = self.ask("compare", source, **fields)
+        return answer
+
+    def sensitivity(
+        self, source: Source, initial_state: Any, actions: Any, **fields: Any
+    ) -> Sensitivity:
+        """How much larger the constants can be before a decision is no longer proved."""
+        fields |= {"initial_state": initial_state, "actions": actions}
+        answer: Sensitivity = self.ask("sensitivity", source, **fields)
+        return answer
+
+    def next_measurements(self, source: Source, initial_state: Any, **fields: Any) -> Measurements:
+        """Which transitions to log next."""
+        fields |= {"initial_state": initial_state}
+        answer: Measurements = self.ask("next-measurements", source, **fields)
+        return answer
+
+    def dispersion(self, source: Source, box: Any, **fields: Any) -> Dispersion:
+        """How well the log covers a box, which has `low` and `high`."""
+        answer: Dispersion = self.ask("dispersion", source, box=box, **fields)
+        return answer
+
+    def verify(self, certificate: Any, source: Source = None, **fields: Any) -> Verdict:
+        """Check a certificate, or those of a whole answer, in exact arithmetic.
+
+        With the log, which may come first, it must hold the cited rows and fit the assumptions.
+        """
+        if claims.is_checkable(source):
+            certificate, source = source, certificate
+        if source is None or claims.is_answer(certificate):
+            verdict = claims.joint_verdict(claims.check(certificate, _checked))
+            if source is None or not verdict["valid"]:
+                return Verdict(verdict)
+        log = source if is_transitions(source) else self._log(source)
+        for own in claims.certificates_in(certificate).values():
+            found: Verdict = self.ask("certificates/verify", log, certificate=own, **fields)
+            if not found or not claims.is_answer(certificate):
+                return found
+        return Verdict(verdict)
+
+    def act(self, policy: Document, history: History = (), **fields: Any) -> Answer:
+        """A policy's action after a history, with no model."""
+        answer: Answer = self.ask("policies/act", policy=policy, history=steps(history), **fields)
+        return answer
+
+    # These take a model or episodes first.
+    psr, predict = staticmethod(Model.psr), staticmethod(Model.predict)
+    plan, compress = staticmethod(Model.plan), staticmethod(Model.compress)
+    evaluate, simulate = staticmethod(Model.evaluate), staticmethod(Model.simulate)
+    minimise, transfer = staticmethod(Model.minimise), staticmethod(Model.transfer)
+    soft_homomorphism = staticmethod(Model.soft_homomorphism)
+    inverse_reinforcement = staticmethod(Model.inverse_reinforcement)
+    reward_features = staticmethod(Model.reward_features)
+    policy_gradient = staticmethod(Upload.policy_gradient)
+    imitate, departures = staticmethod(Episodes.imitate), staticmethod(Episodes.departures)
+
+
+def _checked(certificate: Any) -> checker.Verdict:
+    verdict = checker.verify(dict(certificate) if isinstance(certificate, dict) else certificate)
+    if verdict.limit is not None:
+        raise TooLargeError(str(verdict.reason), field="certificate", limit=verdict.limit)
+    return verdict

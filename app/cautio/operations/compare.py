@@ -1,0 +1,54 @@
+"""Whether a sequence is better or worse than a baseline."""
+
+import math
+
+from typing_extensions import TypedDict
+
+from cautio.decisions import choice
+from cautio.decisions.choice import Verdict
+from cautio.lipschitz.problem import Method
+from cautio.operations.bounds import BoundAnswer, bound_sequence
+from cautio.operations.requests import SequenceQuestion
+from cautio.questions.call import Call
+from cautio.questions.fields import Actions
+from cautio.questions.operation import operation
+
+
+class CompareRequest(SequenceQuestion):
+    baseline: Actions
+    method: Method | None = None
+    """By default, the tightest that the assumptions allow."""
+
+
+class ComparisonAnswer(TypedDict):
+    """The sequence's true return minus the baseline's lies between the two differences.
+
+    `steps_on_range` is the most of any of the four bounds.
+    """
+
+    verdict: Verdict
+    steps_on_range: int
+    least_difference: float
+    greatest_difference: float
+    sequence: BoundAnswer
+    baseline: BoundAnswer
+
+
+@operation
+def compare(request: CompareRequest, call: Call) -> ComparisonAnswer:
+    """Whether a sequence is better or worse than a baseline."""
+    context, start, method = request.context(call), request.initial_state, request.method
+    context.sample.encode(request.baseline, "baseline")
+    ours = bound_sequence(context, start, request.actions, method, upper=True, share=0.5)
+    theirs = bound_sequence(context, start, request.baseline, method, upper=True, field="baseline")
+    own, other = ((side["lower_bound"], side["upper_bound"]) for side in (ours, theirs))
+    return {
+        "verdict": choice.compare(own, other),
+        "steps_on_range": max(
+            max(side["steps_on_range"], side["upper_steps_on_range"]) for side in (ours, theirs)
+        ),
+        "least_difference": math.nextafter(own[0] - other[1], -math.inf),
+        "greatest_difference": math.nextafter(own[1] - other[0], math.inf),
+        "sequence": ours,
+        "baseline": theirs,
+    }
