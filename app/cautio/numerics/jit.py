@@ -7,6 +7,7 @@ routines below them stay as LLVM text until a kernel links them in.
 
 import copy
 from collections.abc import Callable
+from functools import cached_property, update_wrapper
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -15,6 +16,7 @@ from llvmlite.binding import Linkage
 from numba.core import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.extending import typeof_impl
 
 from cautio.numerics.sources import digest_with_imports
 
@@ -72,6 +74,31 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     return dispatcher
 
 
+class _Routine:
+    """Compiled callers link it in. A call from Python compiles it as a kernel of its own."""
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        update_wrapper(self, function)
+        self._function, self._options = function, options
+
+    @cached_property
+    def linked(self) -> Any:
+        pipeline = _pipeline(_RoutineLibrary)
+        return _compile(
+            self._function, no_cpython_wrapper=True, pipeline_class=pipeline, **self._options
+        )
+
+    @cached_property
+    def _called(self) -> Callable[..., Any]:
+        return kernel(self._function)
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self._called(*arguments, **named)
+
+
+typeof_impl.register(_Routine)(lambda routine, _: numba.typeof(routine.linked))
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
     dispatcher = _compile(
@@ -85,11 +112,8 @@ def kernel(function: Function) -> Function:
 
 
 def routine(function: Function, **options: Any) -> Function:
-    """Compile a function that only compiled code may call."""
-    pipeline = _pipeline(_RoutineLibrary)
-    return cast(
-        Function, _compile(function, no_cpython_wrapper=True, pipeline_class=pipeline, **options)
-    )
+    """Compile a function into the kernels that call it. Tests may call it too."""
+    return cast(Function, _Routine(function, options))
 
 
 def inner(function: Function) -> Function:
