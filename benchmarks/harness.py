@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from cautio.assumptions.declared import Assumptions, Rule, Rules
+from cautio.assumptions.declared import Assumptions, Mode, OutputLimits
 from cautio.data.sample import Sample
 from cautio.numerics.deadlines import deadline_in
 from cautio.operations.context import Context
@@ -17,7 +17,7 @@ SETTINGS = Settings()
 
 def indexed(case):
     sample = Sample(case.table, case.labels, np.unique(case.labels).tolist())
-    rules = Rules(Rule(case.l_f, case.noise), Rule(case.l_r, case.noise))
+    rules = Mode(OutputLimits(case.l_f, case.noise), OutputLimits(case.l_r, case.noise))
     assumptions = Assumptions(dict.fromkeys(sample.actions, rules))
     return Context(sample, assumptions, case.discount, deadline_in(3600), SETTINGS)
 

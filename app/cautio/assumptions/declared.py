@@ -14,7 +14,7 @@ Action = str | int | float
 Vector = tuple[float, ...]
 
 
-class Rule(NamedTuple):
+class OutputLimits(NamedTuple):
     """Limits on one output. A constant that was not declared is infinite."""
 
     lipschitz: float
@@ -45,16 +45,16 @@ class KnownReward(NamedTuple):
         return np.asarray((matrix + matrix.T) / 2 * np.outer(units, units))
 
 
-class Rules(NamedTuple):
-    """All that is assumed of one action. `coordinates` is empty, or has a rule for each."""
+class Mode(NamedTuple):
+    """All that is assumed under one action. `coordinates` is empty, or has limits for each."""
 
-    dynamics: Rule
-    reward: Rule
-    coordinates: tuple[Rule, ...] = ()
+    dynamics: OutputLimits
+    reward: OutputLimits
+    coordinates: tuple[OutputLimits, ...] = ()
     known: KnownReward | None = None
 
-    def named(self) -> dict[str, Rule]:
-        by_coordinate = {f"coordinates[{i}]": rule for i, rule in enumerate(self.coordinates)}
+    def named(self) -> dict[str, OutputLimits]:
+        by_coordinate = {f"coordinates[{i}]": assumed for i, assumed in enumerate(self.coordinates)}
         return {"dynamics": self.dynamics, "reward": self.reward, **by_coordinate}
 
     @property
@@ -83,7 +83,7 @@ class Scope(NamedTuple):
 
 @dataclass(frozen=True)
 class Assumptions:
-    rules: dict[Action, Rules]
+    modes: dict[Action, Mode]
     scope: Scope = field(default_factory=Scope)
     reward_range: tuple[float, float] | None = None
     initial_radius: float = 0.0
@@ -92,23 +92,25 @@ class Assumptions:
 
     def __hash__(self) -> int:
         distances = self.max_distances.values()
-        return hash((*self.rules.values(), self.reward_range, self.initial_radius, *distances))
+        return hash((*self.modes.values(), self.reward_range, self.initial_radius, *distances))
 
     def multiplied(self, factor: float, kinds: Collection[str]) -> "Assumptions":
-        """With these fields of every rule multiplied by a positive factor."""
+        """With these fields of every output multiplied by a positive factor."""
 
-        def scaled(rule: Rule) -> Rule:
-            return rule._replace(**{kind: factor * getattr(rule, kind) for kind in kinds})
+        def scaled(assumed: OutputLimits) -> OutputLimits:
+            return assumed._replace(**{kind: factor * getattr(assumed, kind) for kind in kinds})
 
-        rules = {
-            action: Rules(scaled(dynamics), scaled(reward), tuple(map(scaled, coordinates)), known)
-            for action, (dynamics, reward, coordinates, known) in self.rules.items()
+        modes = {
+            action: Mode(scaled(dynamics), scaled(reward), tuple(map(scaled, coordinates)), known)
+            for action, (dynamics, reward, coordinates, known) in self.modes.items()
         }
-        return replace(self, rules=rules)
+        return replace(self, modes=modes)
 
 
-def by_coordinate(whole: Rule, given: Sequence[Sequence[float] | None]) -> tuple[Rule, ...]:
-    """A rule for each coordinate, from a list or None for each field. Empty if all are None.
+def by_coordinate(
+    whole: OutputLimits, given: Sequence[Sequence[float] | None]
+) -> tuple[OutputLimits, ...]:
+    """Limits for each coordinate, from a list or None for each field. Empty if all are None.
 
     What holds for the whole state holds for each coordinate too.
     """
@@ -119,4 +121,4 @@ def by_coordinate(whole: Rule, given: Sequence[Sequence[float] | None]) -> tuple
         [float(min(constant, limit)) for constant in constants or [limit] * d]
         for constants, limit in zip(given, whole, strict=True)
     ]
-    return tuple(Rule(*constants) for constants in zip(*columns, strict=True))
+    return tuple(OutputLimits(*constants) for constants in zip(*columns, strict=True))

@@ -14,17 +14,17 @@ from cautio.lipschitz.problem import CONTRADICTION, Problem
 from cautio.numerics.arrays import Ints
 from cautio.numerics.cores import map_on_cores
 from cautio.numerics.deadlines import is_overdue
-from cautio.reachability.terms import (
+from cautio.reachability.curvature.arrays import (
     CURVATURE,
     DECLARED,
     DISTURBANCE,
     LIPSCHITZ,
     NOISE,
     Outputs,
-    Terms,
-    terms_of,
+    SystemArrays,
+    arrays_of,
 )
-from cautio.reachability.walk import one_step
+from cautio.reachability.curvature.tube import one_step
 
 _CHUNK = 2048
 # With noise, all rows together can refute what no small group does. This many states try that.
@@ -47,11 +47,11 @@ def outputs_named(name: str, d: int) -> Outputs:
 
 
 def predictions(
-    problem: Problem, terms: Terms, code: int, outputs: Outputs, rows: Ints
+    problem: Problem, system: SystemArrays, code: int, outputs: Outputs, rows: Ints
 ) -> Predictions:
     def predict(first: int) -> Predictions:
         chunk = rows[first : first + _CHUNK].copy()
-        found = predict_left_out(problem, terms, code, outputs, chunk)
+        found = predict_left_out(problem, system, code, outputs, chunk)
         if len(found.gaps) < len(chunk):
             raise out_of_time()
         return found
@@ -63,19 +63,19 @@ def predictions(
 def audit_curvature(
     sample: Sample, assumptions: Assumptions, problem: Problem, checks: list[Check]
 ) -> None:
-    terms, found = terms_of(sample, assumptions), dict[str, dict[str, Any]]()
+    system, found = arrays_of(sample, assumptions), dict[str, dict[str, Any]]()
     for check in checks:
         name = check.name.split(".")[1]
         outputs, rows = outputs_named(name, sample.dimension), rows_of(sample, check.code)
-        if breach := _worst_breach(problem, terms, check.code, outputs, rows):
+        if breach := _worst_breach(problem, system, check.code, outputs, rows):
             is_whole = breach.output == outputs.norm
             field = f"curvature.{name if is_whole else f'coordinates[{breach.output}]'}"
             if not any(other.startswith(name) and other != name + field for other in found):
-                facts = _facts(sample, problem, terms, check.code, outputs, breach)
+                facts = _facts(sample, problem, system, check.code, outputs, breach)
                 found[name + field] = _merged(found.get(name + field), {"field": field, **facts})
     refuse(list(found.values()), _advice)
     for code in {check.code for check in checks}:
-        _audit_thoroughly(sample, problem, terms, code)
+        _audit_thoroughly(sample, problem, system, code)
 
 
 def rows_of(sample: Sample, code: int) -> Ints:
@@ -83,15 +83,20 @@ def rows_of(sample: Sample, code: int) -> Ints:
 
 
 def _worst_breach(
-    problem: Problem, terms: Terms, code: int, outputs: Outputs, rows: Ints, only: int | None = None
+    problem: Problem,
+    system: SystemArrays,
+    code: int,
+    outputs: Outputs,
+    rows: Ints,
+    only: int | None = None,
 ) -> _Breach | None:
-    gaps, measures, sources = predictions(problem, terms, code, outputs, rows)
+    gaps, measures, sources = predictions(problem, system, code, outputs, rows)
     tested = np.flatnonzero(measures[:, 0] < math.inf)
     gaps, (miss, spread, mass) = gaps[tested], measures[tested].T
     sizes = {outputs.norm: np.linalg.norm(gaps, axis=1) * (1 - 1e-13)}
     sizes |= {outputs.first + o: np.abs(gaps[:, o]) for o in range(outputs.size)}
     for output, size in sizes.items():
-        limits = terms.limits[code, output]
+        limits = system.limits[code, output]
         unexplained = size - limits[LIPSCHITZ] * miss
         bent, noisy = 0.5 * limits[CURVATURE] * spread, limits[NOISE] * (1 + mass)
         broken = np.flatnonzero(unexplained > bent + noisy)
@@ -106,18 +111,23 @@ def _worst_breach(
 
 
 def _facts(
-    sample: Sample, problem: Problem, terms: Terms, code: int, outputs: Outputs, first: _Breach
+    sample: Sample,
+    problem: Problem,
+    system: SystemArrays,
+    code: int,
+    outputs: Outputs,
+    first: _Breach,
 ) -> dict[str, Any]:
     """Raise one constant at a time until every row passes."""
-    rows, limits = rows_of(sample, code), terms.limits[code, first.output]
+    rows, limits = rows_of(sample, code), system.limits[code, first.output]
     # A coordinate without constants of its own follows the whole state.
-    followers = (terms.limits[code, :, CURVATURE] == limits[CURVATURE]) & (
+    followers = (system.limits[code, :, CURVATURE] == limits[CURVATURE]) & (
         first.output == outputs.norm
     )
     followers[[first.output, sample.dimension]] = True, first.output == sample.dimension
     least, is_complete = {}, True
     for column in (CURVATURE, NOISE):
-        raised, breach = terms._replace(limits=terms.limits.copy()), first
+        raised, breach = system._replace(limits=system.limits.copy()), first
         for _ in range(_MOST_RAISES):
             least[column] = _HEADROOM * (breach.curvature if column == CURVATURE else breach.noise)
             if least[column] == math.inf:
@@ -164,20 +174,20 @@ def _advice(contradiction: dict[str, Any]) -> str:
     )
 
 
-def refuting_row(sample: Sample, problem: Problem, terms: Terms, code: int) -> int | None:
+def refuting_row(sample: Sample, problem: Problem, system: SystemArrays, code: int) -> int | None:
     """A row around which no value and derivative fit all the transitions at once."""
     rows = rows_of(sample, code)
     for row in rows[:: math.ceil(len(rows) / _THOROUGH_STATES)].tolist():
         if is_overdue(problem.deadline):
             raise out_of_time()
         state = sample.tree.table[row, : sample.dimension].copy()
-        if one_step(problem, terms, code, state).status == CONTRADICTION:
+        if one_step(problem, system, code, state).status == CONTRADICTION:
             return int(sample.rows[row])
     return None
 
 
-def _audit_thoroughly(sample: Sample, problem: Problem, terms: Terms, code: int) -> None:
-    row = refuting_row(sample, problem, terms, code) if sample.has_successors else None
+def _audit_thoroughly(sample: Sample, problem: Problem, system: SystemArrays, code: int) -> None:
+    row = refuting_row(sample, problem, system, code) if sample.has_successors else None
     if row is not None:
         raise ContradictionError(
             f"Around row {row} (action {sample.actions[code]!r}), the transitions agree in small "

@@ -9,11 +9,11 @@ from cautio.lipschitz.problem import Problem
 from cautio.numerics.arrays import Floats, Ints, copy_into
 from cautio.numerics.deadlines import overdue
 from cautio.numerics.jit import kernel
-from cautio.reachability.blends import blend_outputs, measure
-from cautio.reachability.estimate import best_basis
-from cautio.reachability.simplex import read_weights
-from cautio.reachability.site import POOLED, site_at
-from cautio.reachability.terms import Outputs, Terms
+from cautio.reachability.curvature.arrays import Outputs, SystemArrays
+from cautio.reachability.curvature.estimate import best_basis
+from cautio.reachability.curvature.interpolation import interpolate, measure
+from cautio.reachability.curvature.neighbourhood import POOLED, neighbourhood_of
+from cautio.reachability.curvature.simplex import read_weights
 
 
 class Predictions(NamedTuple):
@@ -26,7 +26,7 @@ class Predictions(NamedTuple):
 
 @kernel
 def predict_left_out(
-    problem: Problem, terms: Terms, action: int, outputs: Outputs, rows: Ints
+    problem: Problem, system: SystemArrays, action: int, outputs: Outputs, rows: Ints
 ) -> Predictions:
     """Each row is predicted without any transition from its own state."""
     table, d, m = problem.tree.table, len(problem.start), outputs.size
@@ -39,18 +39,18 @@ def predict_left_out(
         if overdue(problem.deadline):
             return Predictions(gaps[:j], measures[:j], sources[:j])
         copy_into(state, table[row, :d])
-        site = site_at(problem, action, terms.limits[action], state, True)
-        if site.tally[POOLED] == 0:
+        nearby = neighbourhood_of(problem, action, system.limits[action], state, True)
+        if nearby.tally[POOLED] == 0:
             continue
         read_weights(
-            best_basis(site, outputs.norm, state, True, sources[j])[0], sources[j], weights
+            best_basis(nearby, outputs.norm, state, True, sources[j])[0], sources[j], weights
         )
         if sources[j, 0] < 0:
             continue
         measures[j, 0], measures[j, 1], measures[j, 2] = measure(
-            site, sources[j], weights, state, True
+            nearby, sources[j], weights, state, True
         )
-        blend_outputs(site, outputs, sources[j], weights, True, means)
+        interpolate(nearby, outputs, sources[j], weights, True, means)
         for o in range(m):
             gap = table[row, d + outputs.first + o] - means[o]
             gaps[j, o] = math.copysign(max(abs(gap) - means[m + o], 0.0), gap)

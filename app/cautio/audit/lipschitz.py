@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from decimal import ROUND_CEILING, Context
 from typing import Any, NamedTuple
 
-from cautio.assumptions.declared import Assumptions, Rule
+from cautio.assumptions.declared import Assumptions, OutputLimits
 from cautio.audit.pairs import PairTest, WorstPair, loosen
 from cautio.data.fits import Fits, fit_nodes, is_dense, no_fits
 from cautio.data.sample import Output, Sample
@@ -34,10 +34,10 @@ class Check(NamedTuple):
 
 def pair_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
     return [
-        Check(name, sample.codes[action], (rule.lipschitz, rule.noise))
-        for action, rules in assumptions.rules.items()
-        for name, rule in rules.named().items()
-        if rule.lipschitz < math.inf and (sample.has_successors or name == "reward")
+        Check(name, sample.codes[action], (assumed.lipschitz, assumed.noise))
+        for action, mode in assumptions.modes.items()
+        for name, assumed in mode.named().items()
+        if assumed.lipschitz < math.inf and (sample.has_successors or name == "reward")
     ]
 
 
@@ -45,16 +45,16 @@ def audit_pairs(
     sample: Sample, assumptions: Assumptions, checks: list[Check], deadline: Deadline
 ) -> None:
     """Raise ContradictionError unless every pair of transitions passes these checks."""
-    groups: dict[tuple[str, Rule], list[int]] = {}
+    groups: dict[tuple[str, OutputLimits], list[int]] = {}
     for name, code, _ in checks:
-        rule = assumptions.rules[sample.actions[code]].named()[name]
-        groups.setdefault((name, rule), []).append(code)
+        assumed = assumptions.modes[sample.actions[code]].named()[name]
+        groups.setdefault((name, assumed), []).append(code)
     found: dict[str, dict[str, Any]] = {}
-    for (name, rule), codes in groups.items():
+    for (name, assumed), codes in groups.items():
         # A coordinate's rule is often the whole state's, and would repeat its contradiction.
         if name in found or (name.startswith("coordinates") and found):
             continue
-        if contradiction := _contradiction(sample, codes, name, rule, deadline):
+        if contradiction := _contradiction(sample, codes, name, assumed, deadline):
             found[name] = contradiction
     refuse(list(found.values()), _advice)
 
@@ -74,15 +74,15 @@ def out_of_time() -> AuditTimeError:
 def worst_pairs(
     sample: Sample,
     output: Output,
-    rule: Rule,
+    assumed: OutputLimits,
     deadline: Deadline,
     *,
     by_constant: bool,
     codes: Sequence[int] | None = None,
 ) -> list[WorstPair]:
     """For each action, the least loosening of the rule under which all its pairs pass."""
-    slacks = 2 * sample.state.error, 2 * (rule.noise + output.error)
-    test = PairTest(output.first, output.stop, float(rule.lipschitz), *slacks)
+    slacks = 2 * sample.state.error, 2 * (assumed.noise + output.error)
+    test = PairTest(output.first, output.stop, float(assumed.lipschitz), *slacks)
 
     def worst_pair(code: int) -> WorstPair:
         is_late = is_overdue(deadline)
@@ -104,28 +104,28 @@ def _fits(sample: Sample, code: int, output: Output) -> Fits:
 
 
 def _contradiction(
-    sample: Sample, codes: list[int], name: str, rule: Rule, deadline: Deadline
+    sample: Sample, codes: list[int], name: str, assumed: OutputLimits, deadline: Deadline
 ) -> dict[str, Any] | None:
     output = sample.output(name)
-    pairs = worst_pairs(sample, output, rule, deadline, by_constant=True, codes=codes)
+    pairs = worst_pairs(sample, output, assumed, deadline, by_constant=True, codes=codes)
     broken = [(code, worst) for code, worst in zip(codes, pairs, strict=True) if worst.row >= 0]
     for code, pair in zip(codes, pairs, strict=True):
         if pair.finished and pair.row < 0:
-            constants = rule.lipschitz, rule.noise
+            constants = assumed.lipschitz, assumed.noise
             sample.passes.add(Check(name, code, constants).key, constants)
     if not broken and not all(pair.finished for pair in pairs):
         raise out_of_time()
     if not broken:
         return None
     code, worst = max(broken, key=lambda found: found[1].test.lipschitz)
-    by_slack = worst_pairs(sample, output, rule, deadline, by_constant=False, codes=codes)
+    by_slack = worst_pairs(sample, output, assumed, deadline, by_constant=False, codes=codes)
     noise = max(pair.test.slack for pair in by_slack) / 2 - output.error
     return {
         "field": f"lipschitz.{name}",
         "action": sample.actions[code],
         "rows": sorted(sample.rows[[worst.row, worst.other]].tolist()),
         "smallest_constant": least_constant(sample, worst),
-        "smallest_tolerance": rounded_up(noise - rule.disturbance + output.magnitude * 1e-15),
+        "smallest_tolerance": rounded_up(noise - assumed.disturbance + output.magnitude * 1e-15),
         "complete": all(pair.finished for pair in [*pairs, *by_slack]),
     }
 

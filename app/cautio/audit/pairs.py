@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.audit.prefilter import Sieve, has_doubts, load, new_sieve
+from cautio.audit.prefilter import Prefilter, has_doubts, load, new_prefilter
 from cautio.data.fits import Fits
 from cautio.data.tree import (
     HIGH,
@@ -55,7 +55,7 @@ def loosen(
     """Raise the test's constant, or else its slack, just until all pairs below `root` pass."""
     nodes = tree.nodes
     worst = WorstPair(test, -1, -1, True)
-    sieve = new_sieve(block_rows, tree.table.shape[1] // 2 + test.stop - test.first)
+    prefilter = new_prefilter(block_rows, tree.table.shape[1] // 2 + test.stop - test.first)
     stack = np.empty((512, 2), np.int64)
     stack[0, 0], stack[0, 1] = root, root
     depth, blocks = 1, 0
@@ -67,7 +67,7 @@ def loosen(
         if nodes[a, STOP] - nodes[a, START] < nodes[b, STOP] - nodes[b, START]:
             a, b = b, a
         if nodes[a, STOP] - nodes[a, START] <= block_rows:
-            worst = _compare_blocks(tree, a, b, worst, by_constant, sieve)
+            worst = _compare_blocks(tree, a, b, worst, by_constant, prefilter)
             blocks += 1
             if blocks % 64 == 0 and overdue(deadline):
                 return WorstPair(worst.test, worst.row, worst.other, False)
@@ -162,20 +162,20 @@ def _misfit(boxes: Floats, fits: Fits, a: int, b: int) -> float:
 
 @inner
 def _compare_blocks(
-    tree: Tree, a: int, b: int, worst: WorstPair, by_constant: bool, sieve: Sieve
+    tree: Tree, a: int, b: int, worst: WorstPair, by_constant: bool, prefilter: Prefilter
 ) -> WorstPair:
-    """Every pair of two small nodes that the sieve does not clear."""
+    """Every pair of two small nodes that the prefilter does not clear."""
     table, test, d = tree.table, worst.test, tree.table.shape[1] // 2
     start, others = tree.nodes[a, START], tree.nodes[b, START]
     floor = test.lipschitz * test.state_slack + test.slack
-    load(sieve, tree, a, b, test.first, test.stop, test.lipschitz, floor)
+    load(prefilter, tree, a, b, test.first, test.stop, test.lipschitz, floor)
     for i in range(tree.nodes[a, STOP] - start):
         count = i if a == b else tree.nodes[b, STOP] - others
-        if not has_doubts(sieve, i, count):
+        if not has_doubts(prefilter, i, count):
             continue
         state, output = table[start + i, :d], table[start + i, test.first : test.stop]
         for j in range(count):
-            if not sieve.doubts[j] <= 0.0:
+            if not prefilter.doubts[j] <= 0.0:
                 distance = math.sqrt(squared_distance(state, table, others + j, 0))
                 change = math.sqrt(squared_distance(output, table, others + j, test.first))
                 if change > _allowed(test, distance):

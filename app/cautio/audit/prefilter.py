@@ -18,7 +18,7 @@ Singles = NDArray[np.float32]
 _AT_ONCE = 4
 
 
-class Sieve(NamedTuple):
+class Prefilter(NamedTuple):
     """For each of two nodes, by feature and row: the state, the output, zeros, and a constant."""
 
     left: Singles
@@ -27,14 +27,21 @@ class Sieve(NamedTuple):
 
 
 @routine
-def new_sieve(rows: int, columns: int) -> Sieve:
+def new_prefilter(rows: int, columns: int) -> Prefilter:
     left = np.zeros((-(-columns // _AT_ONCE) * _AT_ONCE + 1, rows), np.float32)
-    return Sieve(left, left.copy(), np.empty(rows, np.float32))
+    return Prefilter(left, left.copy(), np.empty(rows, np.float32))
 
 
 @inner
 def load(
-    sieve: Sieve, tree: Tree, a: int, b: int, first: int, stop: int, slope: float, floor: float
+    prefilter: Prefilter,
+    tree: Tree,
+    a: int,
+    b: int,
+    first: int,
+    stop: int,
+    slope: float,
+    floor: float,
 ) -> None:
     """Prepare to test ‖Δoutput‖ ≤ slope·‖Δx‖ + floor between nodes a and b."""
     table, d = tree.table, tree.table.shape[1] // 2
@@ -44,8 +51,8 @@ def load(
     # ‖Δx‖ ≥ ‖Δx‖²/furthest turns the cross term of the square into more slope.
     slope = math.sqrt(slope * (slope + 2.0 * floor / furthest))
     unit = 1.0 / (spread + slope * furthest + floor)
-    margin, origin = (len(sieve.left) + 8) * 2.0**-21, table[tree.nodes[a, START]]
-    for node, features, is_left in ((a, sieve.left, True), (b, sieve.right, False)):
+    margin, origin = (len(prefilter.left) + 8) * 2.0**-21, table[tree.nodes[a, START]]
+    for node, features, is_left in ((a, prefilter.left, True), (b, prefilter.right, False)):
         rows, constant = table[tree.nodes[node, START] : tree.nodes[node, STOP]], features[-1]
         constant.fill(1e-30 - 0.499 * (floor * unit) ** 2)
         for k in range(d + stop - first):
@@ -60,9 +67,9 @@ def load(
 
 
 @inline
-def has_doubts(sieve: Sieve, i: int, count: int) -> bool:
+def has_doubts(prefilter: Prefilter, i: int, count: int) -> bool:
     """Fill in the doubts of left row i against the first `count` right rows."""
-    left, right, doubts = sieve
+    left, right, doubts = prefilter
     own, constants = left[-1, i], right[-1]
     for j in range(count):
         doubts[j] = own + constants[j]

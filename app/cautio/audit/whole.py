@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from cautio.assumptions.declared import Action, Assumptions, Rules, Scope
+from cautio.assumptions.declared import Action, Assumptions, Mode, Scope
 from cautio.audit.curvature import audit_curvature
 from cautio.audit.lipschitz import Check, audit_pairs, out_of_time, pair_checks, rounded_up
 from cautio.audit.misreading import doubtful_rows
@@ -17,8 +17,8 @@ from cautio.lipschitz.problem import Problem, pose
 from cautio.numerics.arrays import ROUNDOFF, Floats, Ints
 from cautio.numerics.cores import map_on_cores
 from cautio.numerics.deadlines import is_overdue, with_grace
-from cautio.reachability.terms import NOISE, Terms, terms_of
-from cautio.reachability.walk import one_step
+from cautio.reachability.curvature.arrays import NOISE, SystemArrays, arrays_of
+from cautio.reachability.curvature.tube import one_step
 
 _NEAR_MISS = 1.25
 
@@ -45,8 +45,8 @@ def _is_narrow(assumptions: Assumptions, error: ContradictionError) -> bool:
     kind, _, output = error.facts["field"].partition(".")
     if (needed := error.facts.get("smallest_constant")) is None:
         return False
-    rules = assumptions.rules[error.facts["action"]]
-    return bool(needed < _NEAR_MISS * getattr(rules.named().get(output, rules.dynamics), kind))
+    mode = assumptions.modes[error.facts["action"]]
+    return bool(needed < _NEAR_MISS * getattr(mode.named().get(output, mode.dynamics), kind))
 
 
 def _passes_without(
@@ -112,9 +112,9 @@ def _audit_pairs(
 def _unlinked_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
     unlinked = sample.whole.unlinked
     return [
-        Check(f"unlinked.{_digest(rules.known)}", sample.codes[action], _constants(rules, "reward"))
-        for action, rules in (assumptions.rules.items() if unlinked else ())
-        if rules.known is None or rules.known.logged
+        Check(f"unlinked.{_digest(mode.known)}", sample.codes[action], _constants(mode, "reward"))
+        for action, mode in (assumptions.modes.items() if unlinked else ())
+        if mode.known is None or mode.known.logged
     ]
 
 
@@ -133,26 +133,26 @@ def _audit_unlinked(
     kept = np.flatnonzero(np.isin(joined.rows, np.append(sample.rows, rows[is_tested])))
     # Having terminal rows, this sample is audited in its rewards alone.
     rewards = joined.part(kept).within(Scope(scale))
-    anywhere = Assumptions(assumptions.rules, Scope(scale))
+    anywhere = Assumptions(assumptions.modes, Scope(scale))
     _audit(rewards, anywhere, _posed(rewards, anywhere, problem), {check.code for check in checks})
     # What holds for more rows holds for the sample's own.
     for key, passed in rewards.passes.record.items():
         sample.passes.add(key, passed[0])
 
 
-def _constants(rules: Rules, name: str) -> tuple[float, ...]:
+def _constants(mode: Mode, name: str) -> tuple[float, ...]:
     """A finite stand-in for infinity keeps the record plain JSON."""
-    outputs = [rules.reward] if name == "reward" else [rules.dynamics, *rules.coordinates]
-    return tuple(min(constant, 1e308) for rule in outputs for constant in rule)
+    outputs = [mode.reward] if name == "reward" else [mode.dynamics, *mode.coordinates]
+    return tuple(min(constant, 1e308) for assumed in outputs for constant in assumed)
 
 
 def _curvature_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
     return [
         Check(f"curvature.{name}.{len(constants)}", sample.codes[action], constants)
-        for action, rules in assumptions.rules.items()
-        if rules.is_curved
+        for action, mode in assumptions.modes.items()
+        if mode.is_curved
         for name in (["dynamics", "reward"] if sample.has_successors else ["reward"])
-        if getattr(rules, name).curvature < math.inf and (constants := _constants(rules, name))
+        if getattr(mode, name).curvature < math.inf and (constants := _constants(mode, name))
     ]
 
 
@@ -161,8 +161,8 @@ def _terminal_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
         return []
     return [
         Check(f"terminal.{len(constants)}", sample.codes[action], constants)
-        for action, rules in assumptions.rules.items()
-        if (constants := _constants(rules, "dynamics"))
+        for action, mode in assumptions.modes.items()
+        if (constants := _constants(mode, "dynamics"))
     ]
 
 
@@ -170,14 +170,14 @@ def _audit_terminals(
     sample: Sample, assumptions: Assumptions, problem: Problem, checks: list[Check]
 ) -> None:
     """An episode cannot have ended at a state that is proved to be inside the region."""
-    whole, (scale, region), terms = sample.whole, assumptions.scope, terms_of(sample, assumptions)
+    whole, (scale, region), system = sample.whole, assumptions.scope, arrays_of(sample, assumptions)
     states = whole.tree.table[whole.terminal, : whole.dimension]
     for check in checks:
         action = sample.actions[check.code]
         is_tested = whole.codes_of(whole.terminal) == whole.codes[action]
         is_tested &= is_inside(states, region) if region else False
         tested = states[is_tested] / (scale or 1.0)
-        stays = _stay_inside(problem, terms, check.code, tested)
+        stays = _stay_inside(problem, system, check.code, tested)
         if stays.any():
             row = int(whole.rows[whole.terminal[is_tested][stays]].min())
             raise ContradictionError(
@@ -190,13 +190,15 @@ def _audit_terminals(
             )
 
 
-def _stay_inside(problem: Problem, terms: Terms, code: int, states: Floats) -> NDArray[np.bool_]:
+def _stay_inside(
+    problem: Problem, system: SystemArrays, code: int, states: Floats
+) -> NDArray[np.bool_]:
     """With a tolerance, the row's true state may be another than the logged one."""
     d, problem = states.shape[1], problem._replace(deadline=with_grace(problem.deadline))
-    room = problem.region + np.outer([1, -1], terms.limits[code, :d, NOISE])
+    room = problem.region + np.outer([1, -1], system.limits[code, :d, NOISE])
 
     def stays(state: Floats) -> bool:
-        step = one_step(problem, terms, code, state)
+        step = one_step(problem, system, code, state)
         if is_overdue(problem.deadline):
             raise out_of_time()
         centre, widths = step.centres[1], step.sizes[1, :d]
@@ -207,9 +209,9 @@ def _stay_inside(problem: Problem, terms: Terms, code: int, states: Floats) -> N
 
 def _known_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
     return [
-        Check(f"known.{_digest(rules.known)}", sample.codes[action], (rules.reward.noise,))
-        for action, rules in assumptions.rules.items()
-        if rules.known and rules.known.logged
+        Check(f"known.{_digest(mode.known)}", sample.codes[action], (mode.reward.noise,))
+        for action, mode in assumptions.modes.items()
+        if mode.known and mode.known.logged
     ]
 
 
@@ -240,7 +242,7 @@ def _audit_known(
         excess = np.abs(logged - values) - doubt - sample.reward.error
         worst, action = int(excess.argmax()), sample.actions[code]
         if excess[worst] > noise:
-            row, disturbance = sample.rows.item(first + worst), assumptions.rules[action].reward
+            row, disturbance = sample.rows.item(first + worst), assumptions.modes[action].reward
             tolerance = rounded_up(excess[worst] - disturbance.disturbance)
             raise ContradictionError(
                 f"Row {row} (action {action!r}) has the reward {logged[worst]}, but known_reward "
@@ -260,11 +262,11 @@ def _range_checks(sample: Sample, assumptions: Assumptions) -> list[Check]:
     low, high = assumptions.reward_range
     return [
         Check(
-            f"rewards.{_digest(rules.known) if rules.known and not rules.known.logged else ''}",
+            f"rewards.{_digest(mode.known) if mode.known and not mode.known.logged else ''}",
             sample.codes[action],
-            (-low, high, rules.reward.tolerance),
+            (-low, high, mode.reward.tolerance),
         )
-        for action, rules in assumptions.rules.items()
+        for action, mode in assumptions.modes.items()
     ]
 
 
@@ -274,16 +276,16 @@ def _audit_range(
     """The range holds everywhere: outside the region, at terminal rows and for every action."""
     for _, code, (negated, high, tolerance) in checks:
         action = sample.actions[code]
-        known = assumptions.rules[action].known
+        known = assumptions.modes[action].known
         if known and not known.logged:
             rewards, doubt = _formula(sample, problem, code)
             rows = sample.rows[sample.offsets[code] : sample.offsets[code + 1]]
         else:
-            whole, rules = sample.whole, assumptions.rules
+            whole, modes = sample.whole, assumptions.modes
             rewards, rows = map(np.array, zip(*reward_extremes(whole), strict=True))
             # Another action's rows may have that action's tolerance.
             tolerances = [
-                rules.get(_action_at(whole, row), rules[action]).reward.tolerance for row in rows
+                modes.get(_action_at(whole, row), modes[action]).reward.tolerance for row in rows
             ]
             doubt = np.add(tolerances, whole.reward.error) + whole.precision[-1] * np.abs(rewards)
             own = sample.tree.table[sample.offsets[code] : sample.offsets[code + 1], -1]

@@ -50,17 +50,17 @@ def _with_formula_rounding(sample: Sample, question: CertifiedQuestion) -> Certi
         return question
     d, entries = sample.dimension, list[ActionAssumptions]()
     sizes, units = np.append(sample.magnitudes[:d], 1.0), sample.scope.scale
-    for entry, rules in zip(
-        question["assumptions"], assumptions_in(question).rules.values(), strict=True
+    for entry, mode in zip(
+        question["assumptions"], assumptions_in(question).modes.values(), strict=True
     ):
-        assert rules.known
-        pulls = np.abs(rules.known.matrix(units)) @ sizes
+        assert mode.known
+        pulls = np.abs(mode.known.matrix(units)) @ sizes
         doubt = 2 * math.hypot(*pulls[:d]) * sample.state.error + sample.precision[-1] * (
             pulls @ sizes
         )
         tolerance: Constants = {
             **entry["tolerance"],
-            "reward": float(rules.reward.tolerance + doubt),
+            "reward": float(mode.reward.tolerance + doubt),
         }
         entries.append({**entry, "tolerance": tolerance})
     return {**question, "assumptions": entries}

@@ -8,7 +8,7 @@ from cautio.lipschitz.problem import Problem
 from cautio.lipschitz.scan import distances_to_data
 from cautio.numerics.arrays import Floats
 from cautio.numerics.jit import kernel
-from cautio.reachability.enclosure import norm_above
+from cautio.reachability.curvature.enclosure import norm_above
 from cautio.reachability.guarantee import Guarantee
 
 
@@ -25,7 +25,7 @@ class Enclosure(TypedDict):
 def path_of(found: Guarantee) -> tuple[Floats, Floats]:
     """The centres of the enclosures, and their half-widths and radii, in scaled units."""
     if trace := found.trace:
-        return trace.centres[: len(trace.balances)], trace.sizes[: len(trace.balances)]
+        return trace.centres[: len(trace.returns)], trace.sizes[: len(trace.returns)]
     return found.first_order.chain.centres, found.first_order.chain.sizes
 
 
@@ -47,7 +47,8 @@ def _unscaled(
     steps, d = centres.shape
     corners, lengths = np.empty((steps, 3, d)), np.empty((steps, 2))
     distances = distances_to_data(problem, centres)
-    # Scaling back rounds, so every width gets a little more. A point in its own units is exact.
+    # Scaling, scaling back and adding the width take four roundoffs, and 1e-15 is nine. A point in
+    # its own units is exact.
     extra = 1e-15 if len(scale) else 0.0
     for t in range(steps):
         for i in range(d):

@@ -83,9 +83,9 @@ def weighted_cuts(
     tree: ProofTree, first: int, stop: int
 ) -> list[tuple[int, int, int, float, float]]:
     """Kind, step, source, weight and distance of each of these cuts that counts in the proof."""
-    rules, numbers = tree.cuts.rules[first:stop].tolist(), tree.cuts.numbers[first:stop].tolist()
+    mode, numbers = tree.cuts.rules[first:stop].tolist(), tree.cuts.numbers[first:stop].tolist()
     return [
         (kind, step, source, weight, distance)
-        for (kind, step, source), (weight, distance) in zip(rules, numbers, strict=True)
+        for (kind, step, source), (weight, distance) in zip(mode, numbers, strict=True)
         if weight > 0
     ]

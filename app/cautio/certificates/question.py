@@ -7,9 +7,9 @@ from cautio.assumptions.declared import (
     Action,
     Assumptions,
     KnownReward,
+    Mode,
+    OutputLimits,
     Region,
-    Rule,
-    Rules,
     Scope,
     by_coordinate,
 )
@@ -17,7 +17,7 @@ from cautio.certificates.format import ActionAssumptions, CertifiedQuestion, Con
 from cautio.data.sample import Sample
 
 # What a constant is when it is not stated.
-_ABSENT = Rule(math.inf)
+_ABSENT = OutputLimits(math.inf)
 
 
 def with_scope(
@@ -50,10 +50,36 @@ def region_of(low: list[float | None], high: list[float | None]) -> Region:
     )
 
 
-def stated_rules(action: Action, rules: Rules) -> ActionAssumptions:
+def stated_modes(
+    sample: Sample, assumptions: Assumptions, actions: list[Action], is_tube: bool
+) -> list[ActionAssumptions]:
+    """Only a tube can rest on curvature or on constants by coordinate."""
+
+    def stated(mode: Mode) -> ActionAssumptions:
+        return stated_mode(0, sample.with_rounding(mode if is_tube else _first_order(mode)))
+
+    known: dict[Mode, ActionAssumptions] = sample.memo.get(
+        (assumptions, is_tube), dict, lambda _: []
+    )
+    entries: list[ActionAssumptions] = []
+    for action in dict.fromkeys(actions):
+        mode = assumptions.modes[action]
+        # 1 and 1.0 are one action, and each user gets their own spelling back.
+        entries.append(
+            {**(known.get(mode) or known.setdefault(mode, stated(mode))), "action": action}
+        )
+    return entries
+
+
+def _first_order(mode: Mode) -> Mode:
+    dynamics, reward = (limits._replace(curvature=math.inf) for limits in mode[:2])
+    return Mode(dynamics, reward, (), mode.known)
+
+
+def stated_mode(action: Action, mode: Mode) -> ActionAssumptions:
     stated: dict[str, Any] = {"action": action}
     for kind, absent, dynamics, reward, *coordinates in zip(
-        Rule._fields, _ABSENT, rules.dynamics, rules.reward, *rules.coordinates, strict=True
+        OutputLimits._fields, _ABSENT, mode.dynamics, mode.reward, *mode.coordinates, strict=True
     ):
         constants: Constants = {}
         if dynamics != absent:
@@ -64,7 +90,7 @@ def stated_rules(action: Action, rules: Rules) -> ActionAssumptions:
             constants["coordinates"] = coordinates
         if constants:
             stated[kind] = constants
-    if known := rules.known:
+    if known := mode.known:
         quadratic = [list(row) for row in known.quadratic]
         stated["known_reward"] = known._asdict() | {
             "linear": [*known.linear],
@@ -87,18 +113,20 @@ def assumptions_in(question: CertifiedQuestion) -> Assumptions:
         tuple(map(float, question["scale"])) if "scale" in question else None,
         region_of(region["low"], region["high"]) if region else None,
     )
-    rules = {entry["action"]: _rules_in(entry) for entry in question["assumptions"]}
-    return Assumptions(rules, scope, (rewards["low"], rewards["high"]) if rewards else None)
+    modes = {entry["action"]: _mode_in(entry) for entry in question["assumptions"]}
+    return Assumptions(modes, scope, (rewards["low"], rewards["high"]) if rewards else None)
 
 
-def _rules_in(entry: Any) -> Rules:
-    kinds = [entry.get(kind, {}) for kind in Rule._fields]
+def _mode_in(entry: Any) -> Mode:
+    kinds = [entry.get(kind, {}) for kind in OutputLimits._fields]
     dynamics, reward = (
-        Rule(*(float(kind.get(name, absent)) for kind, absent in zip(kinds, _ABSENT, strict=True)))
+        OutputLimits(
+            *(float(kind.get(name, absent)) for kind, absent in zip(kinds, _ABSENT, strict=True))
+        )
         for name in ("dynamics", "reward")
     )
     coordinates = by_coordinate(dynamics, [kind.get("coordinates") for kind in kinds])
     if known := entry.get("known_reward"):
         linear, quadratic = tuple(known["linear"]), tuple(map(tuple, known["quadratic"]))
         known = KnownReward(known["constant"], linear, quadratic, known["logged"])
-    return Rules(dynamics, reward, coordinates, known)
+    return Mode(dynamics, reward, coordinates, known)

@@ -9,15 +9,15 @@ from typing_extensions import TypedDict
 from cautio.assumptions.declared import Action
 from cautio.certificates.enclosures import Enclosure, enclosures_of
 from cautio.certificates.first_order import weighted_cuts
-from cautio.certificates.tube import blends_of
+from cautio.certificates.tube import interpolants_of
 from cautio.data.sample import Sample
 from cautio.lipschitz.chain import ENCLOSURE, REWARD_BALL, REWARD_ROW, ROW, Chain
 from cautio.lipschitz.leaf import DYNAMICS, REWARD
 from cautio.lipschitz.problem import Problem
 from cautio.lipschitz.result import CHILD, FIRST_CUT, STOP_CUT, VALUE, ProofTree
+from cautio.reachability.curvature.rewards import CHAIN, MODEL
+from cautio.reachability.curvature.tube import Trace
 from cautio.reachability.guarantee import Guarantee
-from cautio.reachability.rewards import CHAIN, MODEL
-from cautio.reachability.walk import Trace
 
 
 class Step(TypedDict):
@@ -58,7 +58,7 @@ def steps_of(
     covered, shares = len(tree.box) if len(tree.links) else 0, chain.shares.tolist()
     chained = list(range(covered, len(actions)))
     if trace:
-        shares = [after - before for before, after in pairwise([0.0, *trace.balances.tolist()])]
+        shares = [after - before for before, after in pairwise([0.0, *trace.returns.tolist()])]
         chained = _read_tube(trace, covered, chain, steps)
     _read_chain(chain, chained, steps)
     if covered:
@@ -75,11 +75,11 @@ def _read_tube(trace: Trace, covered: int, chain: Chain, steps: list[Step]) -> l
     """Returns the steps whose rewards come from the chain."""
     for t, (_, floor, reward, successor, *_) in enumerate(trace.moves):
         if floor.source == MODEL:
-            blends = blends_of(reward, len(floor.slope) > 0)
-            steps[t]["reward_rows"] += [row for _, rows, _ in blends for row in rows]
-        blends = blends_of(successor, len(successor.jacobian) > 0)
-        steps[t]["dynamics_rows"] += [row for _, rows, _ in blends for row in rows]
-        if not blends and covered <= t + 1 < len(trace.centres):
+            interpolants = interpolants_of(reward, len(floor.slope) > 0)
+            steps[t]["reward_rows"] += [row for _, rows, _ in interpolants for row in rows]
+        interpolants = interpolants_of(successor, len(successor.jacobian) > 0)
+        steps[t]["dynamics_rows"] += [row for _, rows, _ in interpolants for row in rows]
+        if not interpolants and covered <= t + 1 < len(trace.centres):
             steps[t]["dynamics_rows"].append(chain.balls.item(chain.picks[t + 1, ENCLOSURE], ROW))
     return [t for t, move in enumerate(trace.moves) if t >= covered and move.floor.source == CHAIN]
 

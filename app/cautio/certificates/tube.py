@@ -2,9 +2,9 @@
 
 from cautio.certificates import format as written
 from cautio.certificates.first_order import Balls, Citations
-from cautio.reachability.model import Model
-from cautio.reachability.rewards import CHAIN, KNOWN, MODEL
-from cautio.reachability.walk import Trace
+from cautio.reachability.curvature.model import Model
+from cautio.reachability.curvature.rewards import CHAIN, KNOWN, MODEL
+from cautio.reachability.curvature.tube import Trace
 
 
 def tube_steps(
@@ -31,10 +31,12 @@ def tube_steps(
     return steps
 
 
-def blends_of(model: Model, has_jacobian: bool) -> list[tuple[int, list[int], list[float]]]:
-    """The target, transitions and weights of each blend that counts."""
+def interpolants_of(model: Model, has_jacobian: bool) -> list[tuple[int, list[int], list[float]]]:
+    """The target, transitions and weights of each interpolant that counts."""
     found = []
-    for rows, weights, target in zip(*(array.tolist() for array in model.blends), strict=True):
+    for rows, weights, target in zip(
+        *(array.tolist() for array in model.interpolants), strict=True
+    ):
         if has_jacobian or target == 0:
             count = rows.index(-1) if rows[-1] < 0 else len(rows)
             found.append((target, rows[:count], weights[1:count]))
@@ -42,12 +44,12 @@ def blends_of(model: Model, has_jacobian: bool) -> list[tuple[int, list[int], li
 
 
 def _model(model: Model, sign: float, has_jacobian: bool, cited: Citations) -> written.Model:
-    blends: list[written.Blend] = []
-    for target, rows, weights in blends_of(model, has_jacobian):
-        blends.append({"transitions": [cited[row] for row in rows], "weights": weights})
+    interpolants: list[written.Blend] = []
+    for target, rows, weights in interpolants_of(model, has_jacobian):
+        interpolants.append({"transitions": [cited[row] for row in rows], "weights": weights})
         if target:
-            blends[-1]["axis"] = target - 1
-    described: written.Model = {"centre": (sign * model.centre).tolist(), "blends": blends}
+            interpolants[-1]["axis"] = target - 1
+    described: written.Model = {"centre": (sign * model.centre).tolist(), "blends": interpolants}
     if has_jacobian:
         described["jacobian"] = (sign * model.jacobian).tolist()
     return described

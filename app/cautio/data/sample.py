@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cautio.assumptions.declared import Action, Region, Rule, Rules, Scope
+from cautio.assumptions.declared import Action, Mode, OutputLimits, Region, Scope
 from cautio.data.fits import Planes, planes_of
 from cautio.data.passes import Passes
 from cautio.data.rounding import relative_errors
@@ -166,7 +166,7 @@ class Sample:
         return self._columns(2 * self.dimension, 2 * self.dimension + 1)
 
     def output(self, name: str) -> Output:
-        """By a name from `Rules.named`."""
+        """By a name from `Mode.named`."""
         if name.startswith("coordinates"):
             column = self.dimension + int(name.removeprefix("coordinates[")[:-1])
             return self._columns(column, column + 1)
@@ -306,24 +306,28 @@ class Sample:
                 )
         return np.array([self.codes[action] for action in actions], np.int64)
 
-    def with_rounding(self, rules: Rules) -> Rules:
-        """The rules with the rounding allowance added to their tolerances."""
+    def with_rounding(self, mode: Mode) -> Mode:
+        """The mode with the rounding allowance added to their tolerances."""
         dynamics, reward, *coordinates = (
-            self._with_rounding(rule, self.output(name)) for name, rule in rules.named().items()
+            self._with_rounding(assumed, self.output(name))
+            for name, assumed in mode.named().items()
         )
-        return Rules(dynamics, reward, tuple(coordinates), rules.known)
+        return Mode(dynamics, reward, tuple(coordinates), mode.known)
 
-    def rounding(self, rule: Rule, output: Output) -> float:
+    def rounding(self, assumed: OutputLimits, output: Output) -> float:
         """How far the rounding of a row can have moved this output."""
-        return output.error + rule.lipschitz * self.state.error
+        return output.error + assumed.lipschitz * self.state.error
 
-    def _with_rounding(self, rule: Rule, output: Output) -> Rule:
-        slope = rule.lipschitz if rule.lipschitz < math.inf else 0.0
-        audited = rule.tolerance + self.rounding(rule._replace(lipschitz=slope), output)
-        # A little more than the audit allowed, so that what it passed also passes exactly.
-        size = audited + rule.disturbance + output.magnitude + slope * self.state.magnitude
+    def _with_rounding(self, assumed: OutputLimits, output: Output) -> OutputLimits:
+        slope = assumed.lipschitz if assumed.lipschitz < math.inf else 0.0
+        audited = assumed.tolerance + self.rounding(assumed._replace(lipschitz=slope), output)
+        # A little more than the audit allowed, so that what it passed also passes exactly. Its
+        # test has two norms of d terms and four more operations, on two rows of this size.
+        size = audited + assumed.disturbance + output.magnitude + slope * self.state.magnitude
         arithmetic = 4 * (self.dimension + 4) * ROUNDOFF * size + TINY * (1 + slope)
-        return Rule(rule.lipschitz, audited + arithmetic, rule.disturbance, rule.curvature)
+        return OutputLimits(
+            assumed.lipschitz, audited + arithmetic, assumed.disturbance, assumed.curvature
+        )
 
 
 def _picked(unlinked: Unlinked, mask: NDArray[np.bool_]) -> Unlinked:

@@ -18,9 +18,9 @@ from cautio.lipschitz.problem import (
 from cautio.numerics.arrays import Floats, Ints, copy_into
 from cautio.numerics.deadlines import expired
 from cautio.numerics.jit import inner, kernel
-from cautio.reachability.ledger import balance
-from cautio.reachability.terms import Terms
-from cautio.reachability.walk import advance, first_tube
+from cautio.reachability.curvature.arrays import SystemArrays
+from cautio.reachability.curvature.returns import least_return
+from cautio.reachability.curvature.tube import advance, first_tube
 
 # Numbers held for one step's tubes, at most.
 _MOST_NUMBERS = 16_000_000
@@ -35,7 +35,7 @@ class Swept(NamedTuple):
 
 
 @kernel
-def sweep(problem: Problem, terms: Terms, chain: Chain, side: int, work: float) -> Swept:
+def sweep(problem: Problem, system: SystemArrays, chain: Chain, side: int, work: float) -> Swept:
     """Keep at each step as many prefixes as `work` allows, by lower bound or (side 1) by upper.
 
     `chain` has no steps.
@@ -49,21 +49,21 @@ def sweep(problem: Problem, terms: Terms, chain: Chain, side: int, work: float) 
         found, cost = np.empty((len(tubes) * actions, 2)), 0.0
         for parent, tube in enumerate(tubes):
             if parent > 0 and expired(problem.deadline):
-                limit = intervals[parent, 1] + _most_after(problem, terms, t)
+                limit = intervals[parent, 1] + _most_after(problem, system, t)
                 unexplored, status = max(unexplored, limit), TIME_LIMIT
                 continue
             for action in range(actions):
                 problem.actions[t] = action
-                child, move = advance(problem, terms, chain, tube, t, True)
+                child, move = advance(problem, system, chain, tube, t, True)
                 if move.is_empty:
                     return Swept(sequences[:0], intervals[:0], math.inf, CONTRADICTION, visited)
                 j, cost = len(children), cost + move.work
-                found[j, 0] = balance(child.ledger, child.enclosure, 0)
-                found[j, 1] = -balance(child.ledger, child.enclosure, 1)
+                found[j, 0] = least_return(child.total, child.enclosure, 0)
+                found[j, 1] = -least_return(child.total, child.enclosure, 1)
                 merit = found[j, side]
                 # A prefix that has left the region can only end with the range.
                 if not child.is_inside and t + 1 < horizon:
-                    merit += (horizon - t - 1) * (terms.highest if side else terms.lowest)
+                    merit += (horizon - t - 1) * (system.highest if side else system.lowest)
                     merit -= (horizon - t - 1) * _usual(found[j, side], t)
                 children.append(child)
                 order.append((-merit, j))
@@ -85,7 +85,7 @@ def sweep(problem: Problem, terms: Terms, chain: Chain, side: int, work: float) 
                 kept[len(tubes), t] = j % actions
                 tubes.append(children[j])
             else:
-                unexplored = max(unexplored, found[j, 1] + _most_after(problem, terms, t + 1))
+                unexplored = max(unexplored, found[j, 1] + _most_after(problem, system, t + 1))
                 status = EFFORT_LIMIT if status == SOLVED else status
         sequences = kept
     return Swept(sequences, intervals, unexplored, status, visited)
@@ -98,11 +98,11 @@ def _usual(total: float, t: int) -> float:
 
 
 @inner
-def _most_after(problem: Problem, terms: Terms, first: int) -> float:
+def _most_after(problem: Problem, system: SystemArrays, first: int) -> float:
     """The most that the steps from `first` on can add, with room for rounding."""
-    if terms.highest == math.inf:
+    if system.highest == math.inf:
         return math.inf
-    highest, total = max(terms.highest, 0.0) if terms.episodes_end else terms.highest, 0.0
+    highest, total = max(system.highest, 0.0) if system.episodes_end else system.highest, 0.0
     for t in range(first, len(problem.actions)):
         total += problem.discount**t * highest
-    return total + 1e-9 * max(abs(terms.lowest), abs(terms.highest))
+    return total + 1e-9 * max(abs(system.lowest), abs(system.highest))

@@ -40,7 +40,7 @@ def cover(
                 len(prefix) == horizon,
             )
             for method, effort in cheap + [(planner.method, ORDINARY_EFFORT)] * is_whole:
-                found = guarantee(problem, planner.terms, method, effort)
+                found = guarantee(problem, planner.system, method, effort)
                 upper = math.nextafter(rest - found.value, math.inf) if rest else -found.value
                 if best is None or upper < best.upper:
                     best = Covering(prefix, found, upper)
@@ -54,12 +54,12 @@ def cover(
 
 def _most_after(planner: Planner, first: int) -> float:
     """The most that the range lets the steps from `first` on add, rounded up."""
-    terms, steps = planner.terms, range(first, len(planner.problem.actions))
+    system, steps = planner.system, range(first, len(planner.problem.actions))
     if not steps:
         return 0.0
-    if terms is None or terms.highest == math.inf:
+    if system is None or system.highest == math.inf:
         return math.inf
-    highest = max(terms.highest, 0.0) if terms.episodes_end else terms.highest
+    highest = max(system.highest, 0.0) if system.episodes_end else system.highest
     total = highest * math.fsum(planner.problem.discount**t for t in steps)
     # Each power is within a rounding, or has underflowed.
     return total + 8 * ROUNDOFF * abs(total) + TINY * abs(highest)

@@ -70,7 +70,7 @@ def suggest(
 
 def _likely_path(planner: Planner, problem: Problem) -> tuple[Floats, Floats]:
     """The states that set a bound, and how far from each the true state may be."""
-    if planner.terms is not None:
+    if planner.system is not None:
         found = planner.prove(problem)
         centres, sizes = path_of(found)
         inside = len(found.trace.moves) if found.trace else len(centres)

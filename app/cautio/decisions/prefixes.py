@@ -42,7 +42,7 @@ _RETURN, _RADIUS, _SLACK, _STATE = range(4)
 class Prefixes(NamedTuple):
     links: Ints
     ceilings: Floats
-    rivals: Floats
+    dominance: Floats
 
 
 class Pruning(NamedTuple):
@@ -64,8 +64,10 @@ def empty_prefix(problem: Problem) -> Prefixes:
 
 @routine
 def with_room_for(prefixes: Prefixes, count: int) -> Prefixes:
-    links, ceilings, rivals = prefixes
-    return Prefixes(with_room(links, count), with_room(ceilings, count), with_room(rivals, count))
+    links, ceilings, dominance = prefixes
+    return Prefixes(
+        with_room(links, count), with_room(ceilings, count), with_room(dominance, count)
+    )
 
 
 @inner
@@ -102,12 +104,12 @@ def grow(
     if pruning.method < 0:
         return limit, work
 
-    rival = prefixes.rivals[node]
-    _follow_nearest(problem, t, prefixes.rivals[parent], rival)
+    rival = prefixes.dominance[node]
+    _follow_nearest(problem, t, prefixes.dominance[parent], rival)
     if rival[_RETURN] == math.inf:
         return limit, work
     if t > 0 and pruning.method < LAGRANGIAN:
-        _inscribe(problem, t, prefixes.rivals[parent], rival)
+        _inscribe(problem, t, prefixes.dominance[parent], rival)
     elif t > 0:
         work += _obstruct(problem, pruning, prefixes, node)
     if rival[_RETURN] < math.inf:
@@ -144,10 +146,10 @@ def _inscribe(problem: Problem, t: int, before: Floats, trail: Floats) -> None:
 @routine
 def _obstruct(problem: Problem, pruning: Pruning, prefixes: Prefixes, node: int) -> float:
     """Move the rival's last state as far downhill as the rules allow."""
-    trail, t = prefixes.rivals[node], prefixes.links[node, DEPTH] - 1
+    trail, t = prefixes.dominance[node], prefixes.links[node, DEPTH] - 1
     states, earlier = np.empty((t + 1, len(problem.start))), node
     for step in range(t, -1, -1):
-        copy_into(states[step], prefixes.rivals[earlier, _STATE:])
+        copy_into(states[step], prefixes.dominance[earlier, _STATE:])
         earlier = prefixes.links[earlier, PARENT]
     _move_downhill(problem, pruning.tails, t, states[t], 4.0 * trail[_RADIUS])
     slack, work = extend(problem, states, t - 1, pruning.method == EXACT, trail[_SLACK])

@@ -12,8 +12,8 @@ from cautio.lipschitz.methods import ORDINARY_EFFORT
 from cautio.lipschitz.problem import EFFORT_LIMIT, REDUCED_ACCURACY, Problem
 from cautio.numerics.arrays import Floats
 from cautio.numerics.deadlines import Deadline, seconds_left
+from cautio.reachability.curvature.arrays import SystemArrays
 from cautio.reachability.guarantee import Guarantee, guarantee, named_method
-from cautio.reachability.terms import Terms
 
 # In the solver's units of work, which are about nanoseconds.
 SEARCH_WORK = 1e9
@@ -51,17 +51,22 @@ class Planner(ABC):
     """Searches with one method, at the horizon and under the assumptions of `problem`."""
 
     def __init__(
-        self, problem: Problem, terms: Terms | None, method: int, work: float, has_all_actions: bool
+        self,
+        problem: Problem,
+        system: SystemArrays | None,
+        method: int,
+        work: float,
+        has_all_actions: bool,
     ) -> None:
         """It lacks any action that the log holds but that cannot be bounded."""
         self._has_all_actions = has_all_actions
-        self.problem, self.terms, self.method, self.work = problem, terms, method, work
+        self.problem, self.system, self.method, self.work = problem, system, method, work
         self.sequences = len(problem.roots) ** len(problem.actions)
 
     @property
     def name(self) -> int:
         """The method that an answer names."""
-        return named_method(self.terms, self.method)
+        return named_method(self.system, self.method)
 
     def rank(
         self,
@@ -92,7 +97,7 @@ class Planner(ABC):
         return self.problem._replace(sign=sign, start=start, actions=sequence, deadline=deadline)
 
     def prove(self, problem: Problem) -> Guarantee:
-        return guarantee(problem, self.terms, self.method)
+        return guarantee(problem, self.system, self.method)
 
     def _deepen(
         self,

@@ -133,7 +133,7 @@ def search(problem: Problem, wanted: Search, pruning: Pruning, viterbi: Tails) -
         elif not _is_among(seeded, problem.actions):
             board = _enter(problem, wanted, board, leaders, kept, problem.actions)
         status = _stop(wanted, board)
-        if status == SOLVED and size * prefixes.rivals.shape[1] > _MOST_NUMBERS:
+        if status == SOLVED and size * prefixes.dominance.shape[1] > _MOST_NUMBERS:
             status = SIZE_LIMIT
     unexplored = max(pruned, -waiting[0][0]) if len(waiting) > 0 else pruned
     if status < CONTRADICTION and unexplored < _to_beat(wanted, board):
@@ -143,6 +143,7 @@ def search(problem: Problem, wanted: Search, pruning: Pruning, viterbi: Tails) -
 
 @routine
 def _no_bounds(problem: Problem, effort: Effort) -> list[Bound]:
+    """numba can type an empty list only from an expression for its items."""
     return [prove(problem, CGRL, effort) for _ in range(0)]
 
 

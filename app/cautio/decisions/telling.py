@@ -31,7 +31,7 @@ def can_tell(
 
     def bound(actions: list[int], sign: float) -> Guarantee:
         problem = planner.question(start, actions, sign, deadline)
-        return guarantee(problem, planner.terms, planner.method, GLANCE)
+        return guarantee(problem, planner.system, planner.method, GLANCE)
 
     @cache
     def doubt(first: int) -> float:

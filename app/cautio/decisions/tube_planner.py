@@ -8,9 +8,9 @@ from cautio.decisions.ranking import GLANCE, SEARCH_WORK, Entry, Planner, Rankin
 from cautio.lipschitz.problem import CONTRADICTION, EFFORT_LIMIT, SOLVED, TIME_LIMIT, Problem
 from cautio.numerics.arrays import Floats
 from cautio.numerics.deadlines import Deadline, seconds_left, share_of
+from cautio.reachability.curvature.arrays import SystemArrays
+from cautio.reachability.curvature.tube import NO_CHAIN
 from cautio.reachability.guarantee import guarantee, no_system_fits
-from cautio.reachability.terms import Terms
-from cautio.reachability.walk import NO_CHAIN
 
 # What Python adds to each sequence's work.
 _CALL_WORK = 1e5
@@ -22,19 +22,19 @@ _WORTH_FINISHING = 10_000
 class TubePlanner(Planner):
     """A sweep over tubes proposes sequences and limits them. The method then bounds the best."""
 
-    terms: Terms
+    system: SystemArrays
 
     def __init__(
         self,
         problem: Problem,
-        terms: Terms,
+        system: SystemArrays,
         method: int,
         work: float,
         seeder: Planner | None,
         has_all_actions: bool,
     ) -> None:
         """`seeder` proposes further sequences when the sweep cannot see them all."""
-        super().__init__(problem, terms, method, work, has_all_actions)
+        super().__init__(problem, system, method, work, has_all_actions)
         self._seeder = seeder
 
     def _search(
@@ -46,7 +46,7 @@ class TubePlanner(Planner):
         work = self.work if self.work < math.inf else SEARCH_WORK * max(seconds_left(until), 2) / 2
         if self.sequences <= _WORTH_FINISHING:
             work *= 4
-        swept = sweep(problem, self.terms, NO_CHAIN, 0 if sign > 0 else 1, work)
+        swept = sweep(problem, self.system, NO_CHAIN, 0 if sign > 0 else 1, work)
         if swept.status == CONTRADICTION:
             raise no_system_fits()
         limits = dict(
@@ -85,7 +85,7 @@ class TubePlanner(Planner):
                     ranking.status = TIME_LIMIT if is_late else EFFORT_LIMIT
                 continue
             problem = self.question(start, list(actions), sign, deadline)
-            found = guarantee(problem, self.terms, self.method, GLANCE)
+            found = guarantee(problem, self.system, self.method, GLANCE)
             work += found.work + _CALL_WORK
             if found.value == -math.inf:
                 if (counted := found.trace.counted if found.trace else 0) > furthest:

@@ -1,4 +1,8 @@
-"""The CGRL bound (Definition 8) at any horizon: the best single chain of transitions."""
+"""The CGRL bound (Definition 8) at any horizon: the best single chain of transitions.
+
+In this package, "the paper" and its numbered definitions are Fonteneau, Ernst, Boigelot and
+Louveaux, Généralisation Min Max pour l'Apprentissage par Renforcement Batch et Déterministe, 2012.
+"""
 
 import numpy as np
 

@@ -86,6 +86,7 @@ def _reach(problem: Problem, centre_row: int, radius: float, row: int) -> float:
     table, d = problem.tree.table, len(problem.start)
     centre = problem.start if centre_row < 0 else table[centre_row, d : 2 * d]
     distance = math.sqrt(squared_distance(centre, table, row, 0))
+    # The distance errs by d/2 + 2 roundoffs, and this line by four.
     return (distance + radius + TINY) * (1.0 + (d + 8) * ROUNDOFF)
 
 
@@ -118,6 +119,7 @@ def settle(problem: Problem, candidates: Ints, picks: Ints, work: float) -> Chai
             balls[count, STEP], balls[count, ROW], balls[count, PARENT] = step, row, parent
             reach = _reach(problem, balls[parent, ROW], radii[parent], row)
             radius = constant_at(problem, step - 1, L_F) * reach
+            # A product, a sum, and this factor with its product.
             radii[count] = (radius + constant_at(problem, step - 1, EPS_F)) * (1.0 + 4 * ROUNDOFF)
             position[ball], count = count, count + 1
 
@@ -142,6 +144,7 @@ def settle(problem: Problem, candidates: Ints, picks: Ints, work: float) -> Chai
             )
             level = reward_of(problem, row)
         shares[t] = weight * (level - loss)
+        # The loss took two operations, and this line takes five.
         rewards[t] = level - loss - 8 * ROUNDOFF * (abs(level) + loss)
         value += shares[t]
         magnitude += weight * (abs(level) + loss)
@@ -151,6 +154,7 @@ def settle(problem: Problem, candidates: Ints, picks: Ints, work: float) -> Chai
         sizes[t].fill(radii[ball])
         doubt += weight * reward_slope(problem, t, centre, radii[ball]) * radii[ball]
         weight *= problem.discount
+    # A share passes through `horizon` products for its weight, as many sums, and six other steps.
     value -= (2 * horizon + 8) * ROUNDOFF * magnitude + TINY
     rounding = 1e-13 * (horizon + len(problem.start)) * magnitude + 4 * TINY
     tolerance = _RELATIVE_TOLERANCE * doubt + rounding

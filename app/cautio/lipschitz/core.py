@@ -58,4 +58,5 @@ def _cost_at(points: Floats, costs: Floats, slope: float, apex: Floats) -> float
         cost, magnitude = min(cost, costs[j] - drop), magnitude + drop / len(costs)
     if not math.isfinite(magnitude):
         return -math.inf
+    # A drop errs by d/2 + 3 roundoffs, and there is room for drops well above their mean.
     return cost - 4 * (len(apex) + 2) * ROUNDOFF * magnitude

@@ -47,6 +47,7 @@ def dispersion(problem: Problem, action: int, low: Floats, high: Floats) -> Disp
             least, limit, axis = _measure(problem, action, boxes[half], least, emptiest)
             heapq.heappush(waiting, (-min(limit, most), half, axis))
         most, count = -waiting[0][0], count + 1
+    # A distance errs by d/2 + 2 roundoffs, and a box's half-diagonal by as many.
     margin = (d + 8) * ROUNDOFF
     closed = most - least <= _RELATIVE_GAP * most
     return Dispersion(least * (1.0 - margin), most * (1.0 + margin) + TINY, emptiest, closed)
@@ -89,4 +90,5 @@ def worst_gap(problem: Problem, alpha: float) -> float:
     chain = slopes[0] * (alpha + 2 * problem.radius) + slopes[1:].sum() * (
         (1 + l_f) * alpha + 2 * eps_f
     )
+    # A slope takes two operations for each step, their sum one more, and the rest a dozen.
     return float((rewards + chain) * (1 + 8 * (horizon + 4) * ROUNDOFF))

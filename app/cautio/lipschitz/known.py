@@ -35,6 +35,7 @@ def known_gradient(problem: Problem, action: int, state: Floats, i: int) -> tupl
 
 @inline
 def _rounding(d: int) -> float:
+    """A quadratic is a sum of d + 1 sums of d + 1 products. This is twice what those can lose."""
     return 4 * (d + 8) * ROUNDOFF
 
 

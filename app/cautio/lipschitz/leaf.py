@@ -61,6 +61,7 @@ def root_box(problem: Problem, chain: Chain) -> Floats:
             radius = 0.0
             if t >= fixed_steps(problem):
                 radius = max(chain.radii[ball], _NARROWEST)
+                # Each corner is one rounded sum.
                 radius += 4 * ROUNDOFF * (radius + abs(centre))
             box[t, LOW, i], box[t, HIGH, i] = centre - radius, centre + radius
     return box
@@ -108,6 +109,9 @@ def proved_value(problem: Problem, box: Floats, cuts: Cuts, with_rewards: bool) 
         constant, form.totals[0] = constant + form.totals[0], 0.0
         most_terms = max(most_terms, counts[t])
     value = constant + _minimum(form)
+    # The longest run of operations behind any term: up to three additions for each cut of its step,
+    # three for each step (its discount, its constant and its minimum), two sums over coordinates,
+    # and 24 to form the term. Each errs by a roundoff of the total magnitude at most.
     operations = 3 * most_terms + 3 * horizon + 2 * d + 24
     value -= operations * ROUNDOFF * form.totals[1] + TINY
     return value if math.isfinite(value) else -math.inf

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from cautio.assumptions.declared import Assumptions, Rule, Rules
+from cautio.assumptions.declared import Assumptions, Mode, OutputLimits
 from cautio.data.fits import Planes
 from cautio.data.sample import Sample
 from cautio.data.tree import HIGH, LOW, Tree
@@ -60,14 +60,14 @@ class Problem(NamedTuple):
 def pose(sample: Sample, assumptions: Assumptions) -> Problem:
     """A problem with no steps and no time, for `asking` to fill in."""
     d, (scale, region) = sample.dimension, assumptions.scope
-    by_action = [assumptions.rules[action] for action in sample.actions]
-    rows = {rules: _constants(sample, rules) for rules in set(by_action)}
-    known = [rules.known.matrix(scale) for rules in by_action if rules.known]
+    by_action = [assumptions.modes[action] for action in sample.actions]
+    rows = {mode: _constants(sample, mode) for mode in set(by_action)}
+    known = [mode.known.matrix(scale) for mode in by_action if mode.known]
     box = np.array(region or [[-math.inf] * d, [math.inf] * d]) / (scale or 1.0)
     return Problem(
         sample.tree,
         sample.roots,
-        np.array([rows[rules] for rules in by_action], np.float64),
+        np.array([rows[mode] for mode in by_action], np.float64),
         1.0,
         1.0,
         np.zeros(d),
@@ -80,8 +80,8 @@ def pose(sample: Sample, assumptions: Assumptions) -> Problem:
     )
 
 
-def _constants(sample: Sample, rules: Rules) -> tuple[float, ...]:
-    dynamics, reward, _, known = sample.with_rounding(rules._replace(coordinates=()))
+def _constants(sample: Sample, mode: Mode) -> tuple[float, ...]:
+    dynamics, reward, _, known = sample.with_rounding(mode._replace(coordinates=()))
     l_r, eps_r = reward.lipschitz, _allowance(reward)
     if known:
         # Only heuristics use this slope.
@@ -91,10 +91,10 @@ def _constants(sample: Sample, rules: Rules) -> tuple[float, ...]:
     return dynamics.lipschitz, _allowance(dynamics), l_r, eps_r, dynamics.disturbance == 0
 
 
-def _allowance(rule: Rule) -> float:
+def _allowance(assumed: OutputLimits) -> float:
     """A disturbance moved the logged step, and moves the future one."""
-    total = rule.tolerance + 2 * rule.disturbance
-    return math.nextafter(total, math.inf) if rule.disturbance else total
+    total = assumed.tolerance + 2 * assumed.disturbance
+    return math.nextafter(total, math.inf) if assumed.disturbance else total
 
 
 def require_finite(sample: Sample, problem: Problem) -> None:

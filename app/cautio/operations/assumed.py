@@ -113,16 +113,16 @@ def assumptions_of(request: Assumed, sample: Sample) -> core.Assumptions:
             )
         if own.setdefault(entry.action, j) != j:
             raise InvalidInputError(f"{field} repeats {entry.action!r}.", field=field)
-    rules, shared = {}, None
+    modes, shared = {}, None
     for action in sample.actions:
         if action in own:
             layers = {"": request, f"by_action[{own[action]}].": request.by_action[own[action]]}
-            rules[action] = _rules(layers, sample.dimension, f" for the action {action!r}")
+            modes[action] = _mode(layers, sample.dimension, f" for the action {action!r}")
         else:
             whose = f" for the action {action!r}" if own else ""
-            rules[action] = shared = shared or _rules({"": request}, sample.dimension, whose)
-    if len({entry.known is None for entry in rules.values()}) > 1:
-        action = next(action for action, entry in rules.items() if entry.known is None)
+            modes[action] = shared = shared or _mode({"": request}, sample.dimension, whose)
+    if len({entry.known is None for entry in modes.values()}) > 1:
+        action = next(action for action, entry in modes.items() if entry.known is None)
         raise InvalidInputError(
             f"known_reward is missing for the action {action!r}. Give it for all actions or none.",
             field="known_reward",
@@ -134,16 +134,16 @@ def assumptions_of(request: Assumed, sample: Sample) -> core.Assumptions:
         for layer in [request, *([request.by_action[own[action]]] if action in own else [])]
         if layer.max_distance_to_data is not None
     }
-    limits = _range(request, sample, rules, may_stop=bool(request.region or distances))
-    return core.Assumptions(rules, sample.scope, limits, request.initial_radius, distances)
+    limits = _range(request, sample, modes, may_stop=bool(request.region or distances))
+    return core.Assumptions(modes, sample.scope, limits, request.initial_radius, distances)
 
 
 def _range(
-    request: Assumed, sample: Sample, rules: dict[core.Action, core.Rules], *, may_stop: bool
+    request: Assumed, sample: Sample, modes: dict[core.Action, core.Mode], *, may_stop: bool
 ) -> tuple[float, float] | None:
     if request.reward_range:
         low, high = request.reward_range.low, request.reward_range.high
-    elif may_stop and (fixed := _range_of_constant_reward(sample, rules)):
+    elif may_stop and (fixed := _range_of_constant_reward(sample, modes)):
         low, high = fixed
     else:
         return None
@@ -158,26 +158,26 @@ def _range(
 
 
 def _range_of_constant_reward(
-    sample: Sample, rules: dict[core.Action, core.Rules]
+    sample: Sample, modes: dict[core.Action, core.Mode]
 ) -> tuple[float, float] | None:
     """No other quadratic is bounded on both sides. The log must not show another reward."""
     levels = []
-    for _, reward, _, known in rules.values():
+    for _, reward, _, known in modes.values():
         if known is None or any(known.linear) or any(map(any, known.quadratic)) or reward.noise:
             return None
         levels.append(known.constant)
-    is_logged = any(entry.known and entry.known.logged for entry in rules.values())
+    is_logged = any(entry.known and entry.known.logged for entry in modes.values())
     (least, _), (most, _) = reward_extremes(sample.whole)
     is_refuted = is_logged and (least < min(levels) or most > max(levels))
     return None if is_refuted or sample.unbounded_actions else (min(levels), max(levels))
 
 
-def _rules(layers: dict[str, Constants], d: int, whose: str) -> core.Rules:
+def _mode(layers: dict[str, Constants], d: int, whose: str) -> core.Mode:
     """Later layers replace earlier ones. `dynamics` and `coordinates` are replaced together."""
     dynamics: dict[str, Any] = {"lipschitz": math.inf}
-    reward, coordinates, known = dict(dynamics), dict.fromkeys(core.Rule._fields), None
+    reward, coordinates, known = dict(dynamics), dict.fromkeys(core.OutputLimits._fields), None
     for place, layer in layers.items():
-        for kind in core.Rule._fields:
+        for kind in core.OutputLimits._fields:
             if (given := getattr(layer, kind)) is None:
                 continue
             if given.reward is not None:
@@ -191,8 +191,8 @@ def _rules(layers: dict[str, Constants], d: int, whose: str) -> core.Rules:
                 dynamics[kind], coordinates[kind] = given.dynamics, given.coordinates
         if layer.known_reward:
             known = _known(layer.known_reward, d, f"{place}known_reward")
-    for name, rule in (("dynamics", dynamics), ("reward", reward)):
-        if rule["lipschitz"] == math.inf and not (name == "reward" and known):
+    for name, assumed in (("dynamics", dynamics), ("reward", reward)):
+        if assumed["lipschitz"] == math.inf and not (name == "reward" and known):
             field = (
                 f"lipschitz.{name}" if any(x.lipschitz for x in layers.values()) else "lipschitz"
             )
@@ -204,9 +204,12 @@ def _rules(layers: dict[str, Constants], d: int, whose: str) -> core.Rules:
     if known and (reward["lipschitz"] == math.inf or not known.logged):
         # These constants would be about a reward that is not used.
         reward |= {"lipschitz": math.inf, "curvature": math.inf}
-    whole = core.Rule(**dynamics)
-    return core.Rules(
-        whole, core.Rule(**reward), core.by_coordinate(whole, list(coordinates.values())), known
+    whole = core.OutputLimits(**dynamics)
+    return core.Mode(
+        whole,
+        core.OutputLimits(**reward),
+        core.by_coordinate(whole, list(coordinates.values())),
+        known,
     )
 
 

@@ -169,23 +169,23 @@ def planner_for(context: Context, starts: list[Floats], choosing: Choosing) -> P
         method_code(context, choosing.method),
         context.open_problem(furthest, choosing.horizon),
     )
-    work, rules = (
+    work, modes = (
         math.inf if choosing.is_patient else SEARCH_WORK,
-        context.assumptions.rules.values(),
+        context.assumptions.modes.values(),
     )
-    is_known, is_noisy = len(problem.known) > 0, any(entry.dynamics.noise for entry in rules)
+    is_known, is_noisy = len(problem.known) > 0, any(entry.dynamics.noise for entry in modes)
 
     def first_order(method: int, work: float) -> Planner:
         return LipschitzPlanner(
             context.sample, problem, method, is_noisy=is_noisy, searches=len(starts), work=work
         )
 
-    if context.terms_for(method) is None and not is_known:
+    if context.system.arrays_for(method) is None and not is_known:
         return first_order(method, work)
     has_many = len(problem.roots) ** choosing.horizon > _SWEPT_WHOLE
     seeder = first_order(TRUST_REGION, SEARCH_WORK / 10) if has_many and not is_known else None
     has_all_actions = not context.sample.unbounded_actions
-    return TubePlanner(problem, context.premises.terms, method, work, seeder, has_all_actions)
+    return TubePlanner(problem, context.system.arrays, method, work, seeder, has_all_actions)
 
 
 def tied_groups(context: Context, ranking: Ranking) -> list[list[Entry]]:

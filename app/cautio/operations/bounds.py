@@ -66,7 +66,7 @@ def bound_sequence(
     deadline = share_of(problem.deadline, share) if share < 1 else problem.deadline
 
     def prove(side: Problem, opposite: Guarantee | None = None) -> Guarantee:
-        found = guarantee(side, context.terms_for(code), code, effort, solver, opposite)
+        found = guarantee(side, context.system.arrays_for(code), code, effort, solver, opposite)
         return require_bound(
             context, found, "the sequence" if field == "actions" else f"the {field}"
         )

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from cautio.assumptions.declared import Action, Assumptions, Region
+from cautio.audit.whole import audit
 from cautio.certificates.format import CertifiedQuestion
-from cautio.certificates.question import open_box, with_scope
+from cautio.certificates.question import open_box, stated_modes, with_scope
 from cautio.data.sample import Sample
 from cautio.errors import ContradictionError, EpisodesEndError, InvalidInputError
-from cautio.lipschitz.problem import CURVATURE, Problem, require_finite
+from cautio.lipschitz.problem import Problem, require_finite
 from cautio.numerics.arrays import Floats
 from cautio.numerics.deadlines import Deadline
-from cautio.operations.premises import Premises, premises_of
 from cautio.questions.limits import QuestionLimits
-from cautio.reachability.terms import Terms
+from cautio.reachability.system import System, system_of
 from cautio.values import LARGEST_NUMBER
 
 _NEEDS_REGION = (
@@ -63,14 +63,8 @@ class Context:
         return states * self.sample.scope.scale if self.sample.scope.scale else states
 
     @cached_property
-    def premises(self) -> Premises:
-        return premises_of(self.sample, self.assumptions)
-
-    def terms_for(self, method: int) -> Terms | None:
-        """None if the first-order solvers use all that this method does."""
-        premises = self.premises
-        is_needed = premises.is_confined or (method >= CURVATURE and premises.is_modelled)
-        return premises.terms if is_needed else None
+    def system(self) -> System:
+        return system_of(self.sample, self.assumptions)
 
     def problem(self, start: Floats, actions: list[Action], field: str = "actions") -> Problem:
         """The question for kernels. None is handed out before the audit has passed."""
@@ -78,16 +72,18 @@ class Context:
         if len(actions) > 1:
             self._require_episodes_to_go_on(field)
         codes = self.sample.encode(actions, field)
-        problem = self.premises.blank.asking(start, codes, self.deadline, self.discount)
+        problem = self.system.blank.asking(start, codes, self.deadline, self.discount)
         require_finite(self.sample, problem)
-        self.premises.require_audit(self.sample, problem)
+        if not self.system.is_audited:
+            audit(self.sample, self.assumptions, problem)
+            self.system.is_audited = True
         return problem
 
     def open_problem(self, start: Floats, horizon: int) -> Problem:
         """A problem whose actions are still to be chosen."""
         self.limits.require(horizon, "max_horizon", "horizon", "steps")
-        rules = self.assumptions.rules
-        steepest = max(self.sample.actions, key=lambda action: rules[action].dynamics)
+        modes = self.assumptions.modes
+        steepest = max(self.sample.actions, key=lambda action: modes[action].dynamics)
         return self.problem(start, [steepest] * horizon, "horizon")
 
     def spelt(self, codes: list[int]) -> list[Action]:
@@ -96,12 +92,11 @@ class Context:
     def stated(
         self, initial_state: list[float], actions: list[Action], is_tube: bool
     ) -> CertifiedQuestion:
-        stated = [self.premises.stated(self.sample, u, is_tube) for u in dict.fromkeys(actions)]
         question: CertifiedQuestion = {
             "initial_state": initial_state,
             "actions": actions,
             "discount": self.discount,
-            "assumptions": stated,
+            "assumptions": stated_modes(self.sample, self.assumptions, actions, is_tube),
         }
         if len(actions) > 1 and self.sample.has_unexplained_ends:
             # The bound rests on the user's word that those episodes were only cut off.
@@ -143,7 +138,7 @@ class Context:
         from cautio.proposals.spacing import max_distances
 
         inside = self.sample.whole.within(self.sample.scope._replace(region=region))
-        noise = max(rules.dynamics.disturbance for rules in self.assumptions.rules.values())
+        noise = max(mode.dynamics.disturbance for mode in self.assumptions.modes.values())
         distance = min(max_distances(inside, noise).values())
         return {"region": open_box(region), "max_distance_to_data": distance}
 

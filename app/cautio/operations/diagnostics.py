@@ -5,9 +5,9 @@ from typing import Any, NotRequired, cast
 import numpy as np
 from typing_extensions import TypedDict
 
-from cautio.assumptions.declared import Action, Assumptions, Rules
+from cautio.assumptions.declared import Action, Assumptions, Mode
 from cautio.certificates.format import Bracket, Constants, OpenBox
-from cautio.certificates.question import open_box, stated_rules
+from cautio.certificates.question import open_box, stated_mode
 from cautio.data.sample import Sample
 from cautio.errors import InvalidInputError, TimeLimitError
 from cautio.numerics.deadlines import Deadline, share_of
@@ -191,7 +191,7 @@ def _block(assumptions: Assumptions) -> ProposedAssumptions:
     distances, (scale, region) = assumptions.max_distances, assumptions.scope
     assert scale
     assert region
-    shared = roughest([rules for u, rules in assumptions.rules.items() if distances[u]])
+    shared = roughest([mode for u, mode in assumptions.modes.items() if distances[u]])
     least = min(filter(None, distances.values()))
     block: dict[str, Any] = {"scale": list(scale), "region": open_box(region)}
     block |= {"max_distance_to_data": least, **_constants(shared)}
@@ -200,12 +200,12 @@ def _block(assumptions: Assumptions) -> ProposedAssumptions:
     own = [
         {"action": u}
         | ({"max_distance_to_data": distances[u]} if distances[u] != least else {})
-        | (_constants(rules) if rules != shared else {})
-        for u, rules in assumptions.rules.items()
-        if rules != shared or distances[u] != least
+        | (_constants(mode) if mode != shared else {})
+        for u, mode in assumptions.modes.items()
+        if mode != shared or distances[u] != least
     ]
     return cast(ProposedAssumptions, block | ({"by_action": own} if own else {}))
 
 
-def _constants(rules: Rules) -> dict[str, Any]:
-    return {kind: value for kind, value in stated_rules(0, rules).items() if kind != "action"}
+def _constants(mode: Mode) -> dict[str, Any]:
+    return {kind: value for kind, value in stated_mode(0, mode).items() if kind != "action"}

@@ -9,7 +9,7 @@ from cautio.assumptions.declared import Region
 from cautio.audit.curvature import rows_of
 from cautio.errors import LeavesRegionError
 from cautio.operations.context import Context
-from cautio.reachability.walk import Trace
+from cautio.reachability.curvature.tube import Trace
 
 Remedy = Literal[
     "shorten_horizon",
@@ -44,7 +44,7 @@ def leaves_region(
         smaller = "" if is_outside else ", or with a smaller initial_radius"
         remedies["start_inside"] = f"start further inside the region{smaller}"
     elif high >= region.low[i] and low <= region.high[i]:
-        is_curved = all(r.dynamics.curvature < math.inf for r in context.assumptions.rules.values())
+        is_curved = all(r.dynamics.curvature < math.inf for r in context.assumptions.modes.values())
         remedies["narrow_enclosure"] = (
             "narrow that interval with more transitions near the path"
             + ("" if is_curved else " or with a curvature")
@@ -59,7 +59,7 @@ def leaves_region(
     ending = " That step may end the episode, so it is not counted." * (taken > covered)
     advice = "; or ".join(remedies.values())
     return LeavesRegionError(
-        f"The proof covers {covered} of the {_steps(len(trace.balances))} of {subject}. {state}, "
+        f"The proof covers {covered} of the {_steps(len(trace.returns))} of {subject}. {state}, "
         f"{name} is between {low:.6g} and {high:.6g}, which is not proved to be inside the region: "
         f"its {side_name} side is at {edge:.6g}.{ending} You can {advice}.",
         field="reward_range",
@@ -102,7 +102,7 @@ def too_far(context: Context, trace: Trace, subject: str) -> LeavesRegionError:
     place = ", ".join(f"{value:.6g}" for value in context.unscaled(centre))
     doubt = f" The state may be {radius:.3g} further out." * (distance < limit)
     return LeavesRegionError(
-        f"The proof covers {step} of the {_steps(len(trace.balances))} of {subject}. Step {step} "
+        f"The proof covers {step} of the {_steps(len(trace.returns))} of {subject}. Step {step} "
         f"takes action {action!r} at about ({place}), which in scaled units is {distance:.3g} from "
         f"the nearest state where that action was logged.{doubt} Its max_distance_to_data is "
         f"{limit:.3g}. You can {'; or '.join(remedies.values())}.",

@@ -23,8 +23,8 @@ from cautio.lipschitz.problem import (
 from cautio.numerics.arrays import excess
 from cautio.operations.context import Context
 from cautio.operations.edges import leaves_region, too_far
+from cautio.reachability.curvature.rewards import RANGE
 from cautio.reachability.guarantee import Guarantee
-from cautio.reachability.rewards import RANGE
 
 
 class Witness(TypedDict):
@@ -55,7 +55,7 @@ class Evidence(TypedDict, total=False):
 def method_code(context: Context, method: Method | None) -> int:
     """None stands for the tightest."""
     code = TIGHTEST if method is None else METHODS.index(method)
-    if code == CURVATURE and not any(r.is_curved for r in context.assumptions.rules.values()):
+    if code == CURVATURE and not any(r.is_curved for r in context.assumptions.modes.values()):
         raise InvalidInputError(
             "The curvature method needs curvature.dynamics or curvature.reward. Diagnostics "
             "propose values.",

@@ -22,7 +22,7 @@ _ADVICE = (
 
 def require_coverable(planner: Planner) -> None:
     """Without a range, every rival needs a certificate of its own."""
-    has_range = planner.terms is not None and planner.terms.highest < math.inf
+    has_range = planner.system is not None and planner.system.highest < math.inf
     if not has_range and planner.sequences - 1 > MOST_COVERING:
         raise _too_large(f"more than {MOST_COVERING} upper bounds", MOST_COVERING)
 

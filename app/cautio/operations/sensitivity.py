@@ -207,7 +207,7 @@ def _bound(
 ) -> Guarantee:
     code = method_code(context, request.method)
     problem = context.problem(context.state(request.initial_state, "initial_state"), actions)
-    return guarantee(problem._replace(sign=sign), context.terms_for(code), code, effort)
+    return guarantee(problem._replace(sign=sign), context.system.arrays_for(code), code, effort)
 
 
 def _rival(context: Context, request: SensitivityRequest) -> tuple[float, int]:

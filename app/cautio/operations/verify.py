@@ -33,8 +33,8 @@ from cautio.operations.requests import DataRequest
 from cautio.questions.call import Call
 from cautio.questions.limits import QuestionLimits
 from cautio.questions.operation import operation
+from cautio.reachability.curvature.arrays import SystemArrays, arrays_of
 from cautio.reachability.guarantee import guarantee
-from cautio.reachability.terms import Terms, terms_of
 from cautio.values import LARGEST_NUMBER
 
 
@@ -146,37 +146,37 @@ def _objection(
                 return f"certificate.transitions[{j}] is a terminal row."
     # Whether the last digit is exact is for the certificate's tolerances to say.
     printed = sample.as_printed()
-    for action, stated in assumptions.rules.items():
-        # Blends can magnify an error without limit, so even rounding must be owned up to.
-        for name, rule in stated.named().items() if stated.is_curved else ():
-            if rule.lipschitz < math.inf and rule.noise < printed.rounding(
-                rule, printed.output(name)
+    for action, stated in assumptions.modes.items():
+        # Weights can magnify an error without limit, so even rounding must be owned up to.
+        for name, assumed in stated.named().items() if stated.is_curved else ():
+            if assumed.lipschitz < math.inf and assumed.noise < printed.rounding(
+                assumed, printed.output(name)
             ):
                 return f"tolerance.{name} of the action {action!r} is below the data's rounding."
     codes = sample.encode(question["actions"], "actions")
     # The other actions are not audited. Kernels only need some constants in their place.
-    rules = {
-        u: assumptions.rules.get(u) or assumptions.rules[question["actions"][0]]
+    modes = {
+        u: assumptions.modes.get(u) or assumptions.modes[question["actions"][0]]
         for u in sample.actions
     }
-    if len({entry.known is None for entry in rules.values()}) > 1:
+    if len({entry.known is None for entry in modes.values()}) > 1:
         return "The certificate has a known_reward for only some of its actions."
-    assumptions = replace(assumptions, rules=rules)
+    assumptions = replace(assumptions, modes=modes)
     problem = pose(sample, assumptions).asking(np.zeros(whole.dimension), codes, deadline)
     audit(sample, assumptions, problem, set(codes.tolist()))
     return _crossing(sample, assumptions, problem, certificate)
 
 
-def _limit_of_listed(opposite: Problem, terms: Terms, method: int, listed: int) -> float:
+def _limit_of_listed(opposite: Problem, system: SystemArrays, method: int, listed: int) -> float:
     """With only the range after the listed steps.
 
     A tube may stop because the data do. It then claims nothing of the constants further out.
     """
     head = opposite._replace(actions=opposite.actions[:listed])
-    most = terms.highest if opposite.sign < 0 else -terms.lowest
-    most = max(most, 0.0) if terms.episodes_end else most
+    most = system.highest if opposite.sign < 0 else -system.lowest
+    most = max(most, 0.0) if system.episodes_end else most
     rest = [opposite.discount**t * most for t in range(listed, len(opposite.actions))]
-    return math.fsum(rest) - (guarantee(head, terms, method, GLANCE).value if listed else 0.0)
+    return math.fsum(rest) - (guarantee(head, system, method, GLANCE).value if listed else 0.0)
 
 
 def _crossing(
@@ -203,10 +203,10 @@ def _crossing(
     # About the work that went into the certificate, short of branching.
     is_tube = proof["kind"] == "tube"
     method = TIGHTEST if "nodes" in proof else CURVATURE if is_tube else TRUST_REGION
-    terms = terms_of(sample, assumptions) if is_tube or assumptions.reward_range else None
-    limit = -guarantee(opposite, terms, method, GLANCE).value
-    if claim > limit and terms and proof["kind"] == "tube":
-        limit = max(limit, _limit_of_listed(opposite, terms, method, len(proof["steps"])))
+    system = arrays_of(sample, assumptions) if is_tube or assumptions.reward_range else None
+    limit = -guarantee(opposite, system, method, GLANCE).value
+    if claim > limit and system and proof["kind"] == "tube":
+        limit = max(limit, _limit_of_listed(opposite, system, method, len(proof["steps"])))
     if claim <= limit:
         return None
     other = f"at most {limit}" if is_lower else f"at least {-limit}"

@@ -112,7 +112,7 @@ def back_test(
         has_ended = bool(np.isin(rows[-1], whole.terminal))
         # Every return so far is tested, since the interval is infinite once the region is left.
         totals = np.pad(logged[:, -1], (0, (horizon - len(rows)) * has_ended)).cumsum()
-        low, high = lower.trace.balances[: len(totals)], -upper.trace.balances[: len(totals)]
+        low, high = lower.trace.returns[: len(totals)], -upper.trace.returns[: len(totals)]
         slack = horizon * whole.reward.error
         is_hit = ((low - slack <= totals) & (totals <= high + slack)).all()
         seen = min(len(rows) - has_ended, len(lower.trace.centres) - 1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from cautio.assumptions.declared import Action, Assumptions, Rule, Rules
+from cautio.assumptions.declared import Action, Assumptions, Mode, OutputLimits
 from cautio.audit.curvature import rows_of
 from cautio.audit.lipschitz import out_of_time, worst_pairs
 from cautio.audit.whole import audit
@@ -89,58 +89,58 @@ def proposed_constants(sample: Sample, shapes: Shapes, deadline: Deadline) -> As
     """The margins go on top of constants that pass the audit, so no row can have used them up."""
     stride = math.ceil(len(sample.rows) / most_rows(sample.dimension))
     some = sample.thinned(stride) if stride > 1 else sample
-    rules = {u: _rules(sample, some, code, shapes[u], deadline) for u, code in sample.codes.items()}
-    rules = _passing(sample, rules, deadline)
-    own = {action: _with_margins(entry) for action, entry in rules.items()}
+    modes = {u: _mode(sample, some, code, shapes[u], deadline) for u, code in sample.codes.items()}
+    modes = _passing(sample, modes, deadline)
+    own = {action: _with_margins(entry) for action, entry in modes.items()}
     shared = roughest(list(own.values()))
 
-    def is_much_smoother(rules: Rules) -> bool:
+    def is_much_smoother(mode: Mode) -> bool:
         """Noise can hide roughness, and its few extremes are better pooled."""
         return any(
-            rule.disturbance <= limit.disturbance / _MUCH_SMOOTHER
+            assumed.disturbance <= limit.disturbance / _MUCH_SMOOTHER
             and (
-                _MUCH_SMOOTHER * rule.lipschitz < limit.lipschitz
-                or _MUCH_SMOOTHER**2 * rule.curvature < limit.curvature
+                _MUCH_SMOOTHER * assumed.lipschitz < limit.lipschitz
+                or _MUCH_SMOOTHER**2 * assumed.curvature < limit.curvature
             )
-            for rule, limit in ((rules.dynamics, shared.dynamics), (rules.reward, shared.reward))
+            for assumed, limit in ((mode.dynamics, shared.dynamics), (mode.reward, shared.reward))
         )
 
-    chosen = {u: rules if is_much_smoother(rules) else shared for u, rules in own.items()}
+    chosen = {u: mode if is_much_smoother(mode) else shared for u, mode in own.items()}
     distances = max_distances(sample, shared.dynamics.disturbance)
     return Assumptions(chosen, sample.scope, max_distances=distances)
 
 
 def with_rare_actions(assumptions: Assumptions, sample: Sample) -> Assumptions:
     """An action with too few rows is never counted, and gets noise that any of its rows fit."""
-    rules, distances, d = {}, {}, sample.dimension
-    shared = roughest(list(assumptions.rules.values()))
+    modes, distances, d = {}, {}, sample.dimension
+    shared = roughest(list(assumptions.modes.values()))
     for action, code in sample.codes.items():
         spans = np.ptp(sample.tree.table[rows_of(sample, code), d:], axis=0)
         noises = [math.hypot(*spans[:d]), spans[d], *spans[: len(shared.coordinates)]]
         dynamics, reward, *coordinates = (
-            rule._replace(disturbance=max(rule.disturbance, rounded_up(noise)))
-            for rule, noise in zip(shared.named().values(), noises, strict=True)
+            assumed._replace(disturbance=max(assumed.disturbance, rounded_up(noise)))
+            for assumed, noise in zip(shared.named().values(), noises, strict=True)
         )
-        rules[action] = assumptions.rules.get(action, Rules(dynamics, reward, tuple(coordinates)))
+        modes[action] = assumptions.modes.get(action, Mode(dynamics, reward, tuple(coordinates)))
         distances[action] = assumptions.max_distances.get(action, 0.0)
-    return Assumptions(rules, sample.scope, max_distances=distances)
+    return Assumptions(modes, sample.scope, max_distances=distances)
 
 
-def roughest(rules: list[Rules]) -> Rules:
-    by_output = zip(*(entry.named().values() for entry in rules), strict=True)
-    dynamics, reward, *coordinates = (Rule(*map(max, *found, found[0])) for found in by_output)
-    return Rules(dynamics, reward, tuple(coordinates))
+def roughest(modes: list[Mode]) -> Mode:
+    by_output = zip(*(entry.named().values() for entry in modes), strict=True)
+    dynamics, reward, *coordinates = (
+        OutputLimits(*map(max, *found, found[0])) for found in by_output
+    )
+    return Mode(dynamics, reward, tuple(coordinates))
 
 
-def _rules(
-    sample: Sample, some: Sample, code: int, shapes: list[Shape], deadline: Deadline
-) -> Rules:
+def _mode(sample: Sample, some: Sample, code: int, shapes: list[Shape], deadline: Deadline) -> Mode:
     """Slopes are those between `some` of the rows. The audit then tests them on all."""
     d, scale = sample.dimension, np.array(sample.scope.scale)
     units = np.append(scale, 1.0)
     slopes = [shape.gradients * scale / unit for shape, unit in zip(shapes, units, strict=True)]
     *coordinates, reward = (
-        Rule(
+        OutputLimits(
             float(np.linalg.norm(slope, axis=1).max()),
             0.0,
             float(shape.noise / unit),
@@ -149,39 +149,43 @@ def _rules(
         for shape, slope, unit in zip(shapes, slopes, units, strict=True)
     )
 
-    def sloped(rule: Rule, output: Output) -> Rule:
-        (worst,) = worst_pairs(some, output, rule, deadline, by_constant=True, codes=[code])
+    def sloped(assumed: OutputLimits, output: Output) -> OutputLimits:
+        (worst,) = worst_pairs(some, output, assumed, deadline, by_constant=True, codes=[code])
         if not worst.finished:
             raise out_of_time()
         room = 1.0 if some is sample else _ROOM_FOR_OTHER_ROWS
-        return rule._replace(lipschitz=rounded_up(room * worst.test.lipschitz))
+        return assumed._replace(lipschitz=rounded_up(room * worst.test.lipschitz))
 
-    whole = Rule(*(math.hypot(*column) for column in zip(*coordinates, strict=True)))
+    whole = OutputLimits(*(math.hypot(*column) for column in zip(*coordinates, strict=True)))
     # Each output has its own places, so their gradients are paired by size only approximately.
     steepest = [slope[np.linalg.norm(slope, axis=1).argmax()] for slope in slopes[:d]]
     whole = sloped(whole._replace(lipschitz=float(np.linalg.norm(steepest, 2))), sample.successor)
     split = [
-        sloped(rule, sample.output(f"coordinates[{i}]"))
-        for i, rule in enumerate(coordinates if 1 < d <= _MOST_COORDINATES else ())
+        sloped(assumed, sample.output(f"coordinates[{i}]"))
+        for i, assumed in enumerate(coordinates if 1 < d <= _MOST_COORDINATES else ())
     ]
-    return Rules(whole, sloped(reward, sample.reward), tuple(split))
+    return Mode(whole, sloped(reward, sample.reward), tuple(split))
 
 
-def _with_margins(rules: Rules) -> Rules:
+def _with_margins(mode: Mode) -> Mode:
     dynamics, reward, *coordinates = (
-        rule._replace(
-            **{kind: rounded_up(by * getattr(rule, kind)) for kind, by in MARGINS.items()}
+        assumed._replace(
+            **{kind: rounded_up(by * getattr(assumed, kind)) for kind, by in MARGINS.items()}
         )
-        for rule in rules.named().values()
+        for assumed in mode.named().values()
     )
     # As in a question, what holds for the whole state holds for each coordinate.
-    return Rules(dynamics, reward, tuple(Rule(*map(min, rule, dynamics)) for rule in coordinates))
+    return Mode(
+        dynamics,
+        reward,
+        tuple(OutputLimits(*map(min, assumed, dynamics)) for assumed in coordinates),
+    )
 
 
-def _passing(sample: Sample, rules: dict[Action, Rules], deadline: Deadline) -> dict[Action, Rules]:
+def _passing(sample: Sample, modes: dict[Action, Mode], deadline: Deadline) -> dict[Action, Mode]:
     """Raise the constants until all the data pass the audit."""
     for _ in range(_MOST_RAISES):
-        assumptions = Assumptions(rules, sample.scope)
+        assumptions = Assumptions(modes, sample.scope)
         try:
             audit(sample, assumptions, posed(sample, assumptions, deadline)[0])
         except ContradictionError as error:
@@ -189,31 +193,33 @@ def _passing(sample: Sample, rules: dict[Action, Rules], deadline: Deadline) -> 
             # Larger constants would only hide that an episode ended inside the region.
             if error.facts["field"] == "region":
                 break
-            rules = rules | {action: _raised(rules[action], error)}
+            modes = modes | {action: _raised(modes[action], error)}
         else:
-            return rules
+            return modes
     raise InvalidInputError(f"No constants were found that pass the audit. {last.detail}")
 
 
-def _raised(rules: Rules, error: ContradictionError) -> Rules:
+def _raised(mode: Mode, error: ContradictionError) -> Mode:
     """Raise the constant that an error names, or all of them if it names none."""
     kind, _, output = str(error.facts["field"]).partition(".")
     least = error.facts.get("smallest_constant") or math.inf
 
-    def raised(rule: Rule, name: str) -> Rule:
+    def raised(assumed: OutputLimits, name: str) -> OutputLimits:
         if kind not in MARGINS or not output:
-            return Rule(*(_RAISE * constant for constant in rule))
+            return OutputLimits(*(_RAISE * constant for constant in assumed))
         if name != output:
-            return rule
+            return assumed
         # Rows that need a far larger constant are more likely noise that the fit has not seen.
-        if least <= _MUCH_SMOOTHER * getattr(rule, kind):
-            return rule._replace(**{kind: 1.05 * least})
-        return rule._replace(
-            disturbance=_RAISE * (rule.disturbance + error.facts["smallest_tolerance"])
+        if least <= _MUCH_SMOOTHER * getattr(assumed, kind):
+            return assumed._replace(**{kind: 1.05 * least})
+        return assumed._replace(
+            disturbance=_RAISE * (assumed.disturbance + error.facts["smallest_tolerance"])
         )
 
-    dynamics, reward, *coordinates = (raised(rule, name) for name, rule in rules.named().items())
+    dynamics, reward, *coordinates = (
+        raised(assumed, name) for name, assumed in mode.named().items()
+    )
     if coordinates:
         norms = (math.hypot(*column) for column in zip(*coordinates, strict=True))
-        dynamics = Rule(*map(max, dynamics, Rule(*norms)._replace(lipschitz=0.0)))
-    return Rules(dynamics, reward, tuple(coordinates))
+        dynamics = OutputLimits(*map(max, dynamics, OutputLimits(*norms)._replace(lipschitz=0.0)))
+    return Mode(dynamics, reward, tuple(coordinates))

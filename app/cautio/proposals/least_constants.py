@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from typing_extensions import TypedDict
 
-from cautio.assumptions.declared import Action, Rule
+from cautio.assumptions.declared import Action, OutputLimits
 from cautio.audit.lipschitz import least_constant, rounded_up, worst_pairs
 from cautio.data.sample import Output, Sample
 from cautio.numerics.deadlines import Deadline, seconds_left, share_of, without_grace
@@ -78,7 +78,7 @@ def diagnose(sample: Sample, name: str, deadline: Deadline) -> OutputDiagnostics
     keeps_growing = earlier is not None and (whole.largest or 0.0) > _JUMP_GROWTH * earlier
 
     flat = worst_pairs(
-        sample, output, Rule(0.0), without_grace(share_of(deadline, 0.2)), by_constant=False
+        sample, output, OutputLimits(0.0), without_grace(share_of(deadline, 0.2)), by_constant=False
     )
     widest = max(pair.test.slack for pair in flat) / 2 - output.error
     tolerances = [rounded_up(widest * share) for share in _TOLERANCES] if widest > 0 else []
@@ -107,7 +107,7 @@ def diagnose(sample: Sample, name: str, deadline: Deadline) -> OutputDiagnostics
 
 def _slopes(sample: Sample, output: Output, tolerance: float, deadline: Deadline) -> _Slopes:
     pairs = worst_pairs(
-        sample, output, Rule(0.0, tolerance), without_grace(deadline), by_constant=True
+        sample, output, OutputLimits(0.0, tolerance), without_grace(deadline), by_constant=True
     )
     by_action: list[ActionConstant] = [
         {

@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.assumptions.declared import Assumptions, Rule, Rules
+from cautio.assumptions.declared import Assumptions, Mode, OutputLimits
 from cautio.audit.curvature import predictions, rows_of
 from cautio.audit.lipschitz import out_of_time
 from cautio.data.sample import Sample
-from cautio.lipschitz.problem import Problem, pose
+from cautio.lipschitz.problem import Problem
 from cautio.numerics.arrays import Floats, Ints
 from cautio.numerics.deadlines import Deadline, seconds_left
-from cautio.reachability.terms import Outputs, Terms, terms_of
-from cautio.reachability.walk import one_step
+from cautio.reachability.curvature.arrays import Outputs, SystemArrays
+from cautio.reachability.curvature.tube import one_step
+from cautio.reachability.system import System
 
 # So loose that the weights depend on the states alone, and would sooner extrapolate than miss.
-LOOSE = Rule(1e9, 0.0, 0.0, 1e7)
+LOOSE = OutputLimits(1e9, 0.0, 0.0, 1e7)
 
 
 class Residuals(NamedTuple):
@@ -56,27 +57,29 @@ def chained(whole: Sample) -> tuple[Ints, Ints]:
     return order, np.flatnonzero(np.append(True, ~follows))
 
 
-def posed(sample: Sample, assumptions: Assumptions, deadline: Deadline) -> tuple[Problem, Terms]:
+def posed(
+    sample: Sample, assumptions: Assumptions, deadline: Deadline
+) -> tuple[Problem, SystemArrays]:
     start, actions = np.zeros(sample.dimension), np.zeros(1, np.int64)
-    problem = pose(sample, assumptions).asking(start, actions, deadline)
-    return problem, terms_of(sample, assumptions)
+    system = System(sample, assumptions)
+    return system.blank.asking(start, actions, deadline), system.arrays
 
 
-def loosely_posed(sample: Sample, deadline: Deadline) -> tuple[Problem, Terms]:
-    rules = dict.fromkeys(sample.actions, Rules(LOOSE, LOOSE))
-    return posed(sample, Assumptions(rules), deadline)
+def loosely_posed(sample: Sample, deadline: Deadline) -> tuple[Problem, SystemArrays]:
+    modes = dict.fromkeys(sample.actions, Mode(LOOSE, LOOSE))
+    return posed(sample, Assumptions(modes), deadline)
 
 
 def residuals(sample: Sample, code: int, deadline: Deadline) -> Residuals:
     """A row that nothing predicts has no gap."""
     d = sample.dimension
-    problem, terms = loosely_posed(sample, deadline)
-    found = predictions(problem, terms, code, Outputs(0, d + 1, d + 1), rows_of(sample, code))
+    problem, system = loosely_posed(sample, deadline)
+    found = predictions(problem, system, code, Outputs(0, d + 1, d + 1), rows_of(sample, code))
     miss, spread, mass = np.where(found.measures < math.inf, found.measures, 1.0).T
     return Residuals(np.abs(found.gaps), miss, spread, mass)
 
 
 def likely_successors(sample: Sample, code: int, states: Floats, deadline: Deadline) -> Floats:
-    problem, terms = loosely_posed(sample, deadline)
-    steps = (one_step(problem, terms, code, state) for state in states)
+    problem, system = loosely_posed(sample, deadline)
+    steps = (one_step(problem, system, code, state) for state in states)
     return np.array([step.centres[1] for step in steps]).reshape(-1, sample.dimension)

@@ -81,7 +81,7 @@ def propose_for_either_end(whole: Sample, horizon: int, deadline: Deadline) -> P
     # Only episodes that are known to have terminated fix a range.
     proposal.assumptions = replace(proposal.assumptions, reward_range=None)
     cut_off = whole.within(proposal.assumptions.scope)
-    if cut_off.actions != list(proposal.assumptions.rules):
+    if cut_off.actions != list(proposal.assumptions.modes):
         return None
     return None if _contradiction(cut_off, proposal.assumptions, deadline) else proposal
 

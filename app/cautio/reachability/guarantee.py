@@ -23,11 +23,11 @@ from cautio.lipschitz.problem import (
 )
 from cautio.lipschitz.result import Bound, ProofTree, Witness
 from cautio.numerics.arrays import ROUNDOFF
-from cautio.reachability.rewards import CHAIN, RANGE
-from cautio.reachability.rivals import first_order_limit
-from cautio.reachability.terms import CURVATURE as BEND
-from cautio.reachability.terms import Terms
-from cautio.reachability.walk import NO_CHAIN, Trace, mirrored, walk
+from cautio.reachability.curvature.arrays import CURVATURE as BEND
+from cautio.reachability.curvature.arrays import SystemArrays
+from cautio.reachability.curvature.dominance import first_order_limit
+from cautio.reachability.curvature.rewards import CHAIN, RANGE
+from cautio.reachability.curvature.tube import NO_CHAIN, Trace, mirrored, walk
 
 # An interval that is this narrow, for its size, is all rounding.
 _EXACT_WIDTH = 1e-11
@@ -61,7 +61,7 @@ class Guarantee:
         if self.trace is None:
             return []
         tree, moves = self.first_order.tree, self.trace.moves
-        steps = range(len(tree.box) if len(tree.links) else 0, len(self.trace.balances))
+        steps = range(len(tree.box) if len(tree.links) else 0, len(self.trace.returns))
         return [t for t in steps if t >= len(moves) or moves[t].floor.source == RANGE]
 
     @property
@@ -74,20 +74,20 @@ class Guarantee:
 
 def guarantee(
     problem: Problem,
-    terms: Terms | None,
+    system: SystemArrays | None,
     method: int,
     effort: Effort = ORDINARY_EFFORT,
     solver: Solver = "auto",
     opposite: Guarantee | None = None,
 ) -> Guarantee:
-    """`terms` is None when the first-order rules are all that is assumed.
+    """`system` is None when the first-order rules are all that is assumed.
 
     `opposite`, the answer for the other sign, may spare some work.
     """
-    if terms is None:
+    if system is None:
         method = min(method, EXACT)
         return from_first_order(bound(problem, method, effort, solver), method)
-    name = named_method(terms, method)
+    name = named_method(system, method)
     if method >= CURVATURE:
         if (
             opposite
@@ -97,22 +97,22 @@ def guarantee(
         ):
             alone = _traced(mirrored(opposite.trace), _NO_BOUND, name)
         else:
-            alone = _walked(problem, terms, _NO_BOUND, name, True)
+            alone = _walked(problem, system, _NO_BOUND, name, True)
         gain = _first_order_gain(problem, alone)
         if gain <= 0 or (method == CURVATURE and gain < math.inf):
             return alone
     chained = bound(problem, CGRL if method == CGRL else TRUST_REGION)
     found = _walked(
-        problem, terms, chained, name if method == CURVATURE else min(method, EXACT), False
+        problem, system, chained, name if method == CURVATURE else min(method, EXACT), False
     )
     if method < CURVATURE:
-        return _with_tree(problem, terms, found, effort, solver) if method >= LAGRANGIAN else found
+        return _with_tree(problem, system, found, effort, solver) if method >= LAGRANGIAN else found
     modelled = (
-        _higher(_walked(problem, terms, chained, name, True), alone) if gain == math.inf else alone
+        _higher(_walked(problem, system, chained, name, True), alone) if gain == math.inf else alone
     )
     if method == TIGHTEST:
         effort = effort._replace(floor=max(effort.floor, modelled.value))
-        found = _with_tree(problem, terms, found, effort, solver)
+        found = _with_tree(problem, system, found, effort, solver)
     return _higher(modelled, found)
 
 
@@ -120,7 +120,7 @@ def _first_order_gain(problem: Problem, found: Guarantee) -> float:
     """The most that a first-order tree can add, or infinity if a chain can add to some step."""
     if found.trace is None or found.status != SOLVED:
         return math.inf
-    if found.value + found.trace.opposite[-1] > -_EXACT_WIDTH * np.abs(found.trace.balances).max():
+    if found.value + found.trace.opposite[-1] > -_EXACT_WIDTH * np.abs(found.trace.returns).max():
         return 0.0
     moves, horizon = found.trace.moves, len(problem.actions)
     floors = np.array([move.floor.least for move in moves if move.is_counted])
@@ -128,11 +128,11 @@ def _first_order_gain(problem: Problem, found: Guarantee) -> float:
     return first_order_limit(problem, centres[:horizon], radii, floors)
 
 
-def named_method(terms: Terms | None, method: int) -> int:
+def named_method(system: SystemArrays | None, method: int) -> int:
     """The tightest goes by the name of the strongest method that the assumptions allow."""
     if method < TIGHTEST:
         return method
-    return CURVATURE if terms and terms.limits[:, :, BEND].min() < math.inf else EXACT
+    return CURVATURE if system and system.limits[:, :, BEND].min() < math.inf else EXACT
 
 
 def from_first_order(found: Bound, method: int) -> Guarantee:
@@ -142,9 +142,9 @@ def from_first_order(found: Bound, method: int) -> Guarantee:
 
 
 def _walked(
-    problem: Problem, terms: Terms, chained: Bound, method: int, is_modelled: bool
+    problem: Problem, system: SystemArrays, chained: Bound, method: int, is_modelled: bool
 ) -> Guarantee:
-    return _traced(walk(problem, terms, chained.chain, is_modelled), chained, method)
+    return _traced(walk(problem, system, chained.chain, is_modelled), chained, method)
 
 
 def _traced(trace: Trace, chained: Bound, method: int) -> Guarantee:
@@ -180,27 +180,28 @@ def _higher(modelled: Guarantee, other: Guarantee) -> Guarantee:
 
 
 def _with_tree(
-    problem: Problem, terms: Terms, found: Guarantee, effort: Effort, solver: Solver
+    problem: Problem, system: SystemArrays, found: Guarantee, effort: Effort, solver: Solver
 ) -> Guarantee:
     """Solve up to the last step whose reward the chain bounds better than the range does."""
     if found.trace is None or found.value == -math.inf:
         return found
-    moves, balances = found.trace.moves, found.trace.balances.tolist()
+    moves, returns = found.trace.moves, found.trace.returns.tolist()
     steps = max((t + 1 for t, move in enumerate(moves) if move.floor.source == CHAIN), default=0)
     if steps == 0:
         return found
-    tail = balances[-1] - balances[steps - 1]
+    tail = returns[-1] - returns[steps - 1]
     effort = effort._replace(floor=effort.floor - tail, balls=math.inf)
     head = bound(problem._replace(actions=problem.actions[:steps]), found.method, effort, solver)
-    if steps < len(balances):
-        tail -= 16 * ROUNDOFF * (abs(balances[-1]) + abs(balances[steps - 1]) + abs(head.value))
+    if steps < len(returns):
+        # Three sums of these round, each by a roundoff of at most their total.
+        tail -= 16 * ROUNDOFF * (abs(returns[-1]) + abs(returns[steps - 1]) + abs(head.value))
     if len(head.tree.links) and head.value + tail > found.value:
         # The trust region's first steps do not depend on its later ones, so the balls agree.
         found.value = head.value + tail
         found.first_order = found.first_order._replace(tree=head.tree)
     found.limit = max(found.value, head.limit + tail)
     found.status, found.work = head.status, found.work + head.work + head.chain.work
-    lowest = terms.lowest if problem.sign > 0 else -terms.highest
-    if len(head.witness.rewards) == len(balances) and head.witness.rewards.min() >= lowest:
+    lowest = system.lowest if problem.sign > 0 else -system.highest
+    if len(head.witness.rewards) == len(returns) and head.witness.rewards.min() >= lowest:
         found.witness = head.witness
     return found

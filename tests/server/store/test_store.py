@@ -9,7 +9,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 from sqlalchemy.exc import SQLAlchemyError
 
-from cautio.assumptions.declared import Assumptions, Rule, Rules
+from cautio.assumptions.declared import Assumptions, Mode, OutputLimits
 from cautio.audit import lipschitz as audit
 from cautio.errors import ContradictionError, NotFoundError, StorageError
 from cautio.numerics.deadlines import deadline_in
@@ -36,7 +36,7 @@ def added(store, reward):
 
 def audited(store, id, dynamics, reward):
     sample = store.sample(id)
-    assumptions = Assumptions(dict.fromkeys(sample.actions, Rules(dynamics, reward)))
+    assumptions = Assumptions(dict.fromkeys(sample.actions, Mode(dynamics, reward)))
     context = Context(sample, assumptions, 1.0, deadline_in(9), Settings())
     context.problem(np.zeros(sample.dimension), sample.actions[:1])
 
@@ -57,12 +57,12 @@ def test_a_second_server_shares_data_audits_and_deletions(tmp_path, database_url
     ):
         id = added(one, 1.0)
         assert one.sample(id) is one.sample(id)
-        audited(one, id, Rule(1.0), Rule(1.0))
+        audited(one, id, OutputLimits(1.0), OutputLimits(1.0))
         first = len(audits)
-        audited(two, id, Rule(2.0), Rule(1.0, 0.1))
+        audited(two, id, OutputLimits(2.0), OutputLimits(1.0, 0.1))
         assert len(audits) == first > 0
         with pytest.raises(ContradictionError):
-            audited(two, id, Rule(0.1), Rule(1.0))
+            audited(two, id, OutputLimits(0.1), OutputLimits(1.0))
         one.delete(id)
         with pytest.raises(NotFoundError):
             two.sample(id)

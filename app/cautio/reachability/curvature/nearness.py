@@ -5,7 +5,7 @@ import numpy as np
 from cautio.data.tree import RIGHT, START, STOP, Tree, squared_distance, squared_gap
 from cautio.numerics.arrays import Floats, copy_into, stack_memory
 from cautio.numerics.jit import inner, routine
-from cautio.reachability.enclosure import Enclosure
+from cautio.reachability.curvature.enclosure import Enclosure
 
 # An enclosure that needs more cells than this, or finer ones, is not proved to be near.
 _MOST_CELLS, _MOST_HALVINGS = 2048, 48

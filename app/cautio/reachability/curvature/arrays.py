@@ -1,21 +1,21 @@
-"""The assumptions that a tube uses beyond those in a Problem."""
+"""The assumptions as a tube's kernels read them, beside those in a Problem."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from cautio.assumptions.declared import Assumptions, Rule, Rules
+from cautio.assumptions.declared import Assumptions, Mode, OutputLimits
 from cautio.data.sample import Sample
 from cautio.numerics.arrays import ROUNDOFF, Floats
 from cautio.numerics.jit import inline
 
-# Columns of `Terms.limits`. NOISE is all the error in a logged value, DECLARED its part that is
-# not rounding.
+# Columns of `SystemArrays.limits`. NOISE is all the error in a logged value, DECLARED its part
+# that is not rounding.
 LIPSCHITZ, CURVATURE, NOISE, DISTURBANCE, DECLARED = range(5)
 
 
-class Terms(NamedTuple):
+class SystemArrays(NamedTuple):
     # Action × output × column. Outputs are the successor's coordinates, the reward, and the
     # successor as a whole.
     limits: Floats
@@ -44,19 +44,24 @@ def reward_outputs(d: int) -> Outputs:
 
 
 @inline
-def slop(terms: int) -> float:
-    """A generous limit on the relative rounding error of a formula with sums of this length."""
+def rounding_bound(terms: int) -> float:
+    """A limit on the relative rounding error of a formula with sums of this length.
+
+    k operations in a row err by at most 1.01·k roundoffs (Higham, Accuracy and Stability of
+    Numerical Algorithms, lemma 3.1). No formula here nests more than four such sums, or has more
+    than 32 other operations in a row, so this is twice what is needed.
+    """
     return 8.0 * (terms + 8) * ROUNDOFF
 
 
-def terms_of(sample: Sample, assumptions: Assumptions) -> Terms:
-    by_action = [assumptions.rules[action] for action in sample.actions]
-    limits = {rules: _limits(sample, rules) for rules in set(by_action)}
+def arrays_of(sample: Sample, assumptions: Assumptions) -> SystemArrays:
+    by_action = [assumptions.modes[action] for action in sample.actions]
+    limits = {mode: _limits(sample, mode) for mode in set(by_action)}
     low, high = assumptions.reward_range or (-math.inf, math.inf)
     episodes_end = assumptions.scope.region is not None and sample.whole.episodes_end
     distances = [assumptions.max_distances.get(action, math.inf) for action in sample.actions]
-    return Terms(
-        np.array([limits[rules] for rules in by_action]),
+    return SystemArrays(
+        np.array([limits[mode] for mode in by_action]),
         float(low),
         float(high),
         episodes_end,
@@ -64,11 +69,13 @@ def terms_of(sample: Sample, assumptions: Assumptions) -> Terms:
     )
 
 
-def _limits(sample: Sample, rules: Rules) -> list[tuple[float, ...]]:
-    def outputs(of: Rules) -> list[Rule]:
+def _limits(sample: Sample, mode: Mode) -> list[tuple[float, ...]]:
+    def outputs(of: Mode) -> list[OutputLimits]:
         return [*(of.coordinates or [of.dynamics] * sample.dimension), of.reward, of.dynamics]
 
     return [
-        (rule.lipschitz, rule.curvature, rule.noise, rule.disturbance, declared.noise)
-        for rule, declared in zip(outputs(sample.with_rounding(rules)), outputs(rules), strict=True)
+        (assumed.lipschitz, assumed.curvature, assumed.noise, assumed.disturbance, declared.noise)
+        for assumed, declared in zip(
+            outputs(sample.with_rounding(mode)), outputs(mode), strict=True
+        )
     ]

@@ -9,12 +9,18 @@ from typing import NamedTuple
 
 from cautio.numerics.arrays import TINY, Floats, Ints
 from cautio.numerics.jit import inline, inner
-from cautio.reachability.site import Site
-from cautio.reachability.terms import CURVATURE, LIPSCHITZ, NOISE, Outputs, slop
+from cautio.reachability.curvature.arrays import (
+    CURVATURE,
+    LIPSCHITZ,
+    NOISE,
+    Outputs,
+    rounding_bound,
+)
+from cautio.reachability.curvature.neighbourhood import Neighbourhood
 
 
-class Blends(NamedTuple):
-    """One blend in each row. The first transition's weight is whatever completes the sum."""
+class Interpolants(NamedTuple):
+    """Weights, one set in each row. The first transition's is whatever completes the sum."""
 
     rows: Ints  # padded with −1
     weights: Floats
@@ -38,9 +44,11 @@ def _length(rows: Ints) -> int:
 
 
 @inner
-def measure(site: Site, rows: Ints, weights: Floats, axis: Floats, is_value: bool) -> Measure:
-    table, d, count = site.tree.table, len(site.state), _length(rows)
-    whole, anchor, rounding = 1.0 if is_value else 0.0, rows[0], slop(d)
+def measure(
+    nearby: Neighbourhood, rows: Ints, weights: Floats, axis: Floats, is_value: bool
+) -> Measure:
+    table, d, count = nearby.tree.table, len(nearby.state), _length(rows)
+    whole, anchor, rounding = 1.0 if is_value else 0.0, rows[0], rounding_bound(d)
     first, mass = whole, 0.0
     for k in range(1, count):
         first, mass = first - weights[k], mass + abs(weights[k])
@@ -49,12 +57,12 @@ def measure(site: Site, rows: Ints, weights: Floats, axis: Floats, is_value: boo
 
     missed, size, spread, lean = 0.0, 0.0, 0.0, 0.0
     for i in range(d):
-        offset = table[anchor, i] - site.state[i]
+        offset = table[anchor, i] - nearby.state[i]
         miss = offset if is_value else -axis[i]
         size, spread, pull = size + abs(miss), spread + first * offset * offset, first * offset
         for k in range(1, count):
             step = weights[k] * (table[rows[k], i] - table[anchor, i])
-            miss, size, offset = miss + step, size + abs(step), table[rows[k], i] - site.state[i]
+            miss, size, offset = miss + step, size + abs(step), table[rows[k], i] - nearby.state[i]
             spread += abs(weights[k]) * offset * offset
             pull += abs(weights[k]) * offset
         missed, lean = missed + miss * miss, lean + pull * pull
@@ -70,15 +78,20 @@ def error_of(limits: Floats, measured: Measure) -> float:
     error = limits[LIPSCHITZ] * measured.miss + limits[NOISE] * measured.mass
     if measured.spread > 0.0:
         error += 0.5 * limits[CURVATURE] * measured.spread
-    return float(error * (1.0 + slop(0)))
+    return float(error * (1.0 + rounding_bound(0)))
 
 
 @inner
-def blend_outputs(
-    site: Site, outputs: Outputs, rows: Ints, weights: Floats, is_value: bool, means: Floats
+def interpolate(
+    nearby: Neighbourhood,
+    outputs: Outputs,
+    rows: Ints,
+    weights: Floats,
+    is_value: bool,
+    means: Floats,
 ) -> float:
     """Write the weighted outputs, then a limit on the rounding of each. Returns that of all."""
-    table, d, total = site.tree.table, len(site.state), 0.0
+    table, d, total = nearby.tree.table, len(nearby.state), 0.0
     for o in range(outputs.size):
         column = d + outputs.first + o
         anchor = table[rows[0], column]
@@ -87,6 +100,9 @@ def blend_outputs(
             step = weights[k] * (table[rows[k], column] - anchor)
             mean, size = mean + step, size + abs(step)
         means[o] = mean + anchor if is_value else mean
-        means[outputs.size + o] = slop(d) * size + 0.125 * slop(0) * abs(means[o]) + TINY
+        # The sum of differences errs with its size, and the last addition by a few roundoffs.
+        means[outputs.size + o] = (
+            rounding_bound(d) * size + 0.125 * rounding_bound(0) * abs(means[o]) + TINY
+        )
         total += means[outputs.size + o]
     return total

@@ -1,6 +1,8 @@
 """The set that holds the state: a centre plus every earlier error, each carried by a matrix.
 
-An error lies in a ball and in a box. Carried so, it grows only as the system itself does.
+An error lies in a ball and in a box. With boxes alone the set is a zonotope, whose generators are
+the matrices' columns (Kühn, Rigorously computed orbits of dynamical systems without the wrapping
+effect, 1998). Carried so, an error grows only as the system itself does.
 """
 
 import math
@@ -11,10 +13,11 @@ import numpy as np
 from cautio.data.tree import HIGH, LOW
 from cautio.numerics.arrays import TINY, Floats, copy_into
 from cautio.numerics.jit import inner, routine
-from cautio.reachability.estimate import tighten
-from cautio.reachability.terms import slop
+from cautio.reachability.curvature.arrays import rounding_bound
+from cautio.reachability.curvature.estimate import tighten
 
-# The most by which axes may fail to be orthonormal, in the Frobenius norm.
+# The most by which axes may fail to be orthonormal, in the Frobenius norm. It is a choice, which
+# `principal_axes` tests: about 8,000 roundoffs, where each rotation costs a few.
 SKEW = 2.0**-40
 _SWEEPS = 6
 
@@ -24,7 +27,7 @@ class Enclosure(NamedTuple):
 
     centre: Floats
     sizes: Floats  # half-widths, then a radius
-    carriers: Floats
+    generators: Floats
     errors: Floats  # by s, laid out like `sizes`
     bulk: float  # Σ_s ‖carriers[s]‖·‖e_s‖ at most, which limits rounding errors
 
@@ -32,11 +35,11 @@ class Enclosure(NamedTuple):
 @routine
 def fresh(centre: Floats, sizes: Floats) -> Enclosure:
     d = len(centre)
-    carriers, errors = np.zeros((1, d, d)), np.empty((1, d + 1))
+    generators, errors = np.zeros((1, d, d)), np.empty((1, d + 1))
     for i in range(d):
-        carriers[0, i, i] = 1.0
+        generators[0, i, i] = 1.0
     copy_into(errors[0], sizes)
-    return Enclosure(centre, sizes, carriers, errors, d * sizes[d])
+    return Enclosure(centre, sizes, generators, errors, d * sizes[d])
 
 
 @routine
@@ -51,41 +54,41 @@ def norm_above(numbers: Floats) -> float:
     squared = 0.0
     for number in numbers.flat:
         squared += number * number
-    return math.sqrt(squared) * (1.0 + slop(numbers.size)) + TINY
+    return math.sqrt(squared) * (1.0 + rounding_bound(numbers.size)) + TINY
 
 
 @inner
-def reach_of(sizes: Floats, direction: Floats) -> float:
-    """The most that direction·e can be, for e within these sizes. Rounded up."""
+def support(sizes: Floats, direction: Floats) -> float:
+    """The support function: the most of direction·e, for e within these sizes, rounded up."""
     boxed = 0.0
     for i in range(len(direction)):
         boxed += sizes[i] * abs(direction[i])
-    return float(min(boxed * (1.0 + slop(len(sizes))), sizes[-1] * norm_above(direction)))
+    return float(min(boxed * (1.0 + rounding_bound(len(sizes))), sizes[-1] * norm_above(direction)))
 
 
 @inner
-def pull_back(carrier: Floats, direction: Floats, pulled: Floats) -> None:
+def pull_back(generator: Floats, direction: Floats, pulled: Floats) -> None:
     """carrierᵀ·direction."""
     pulled.fill(0.0)
     for i in range(len(direction)):
         for j in range(len(direction) if direction[i] else 0):
-            pulled[j] += direction[i] * carrier[i, j]
+            pulled[j] += direction[i] * generator[i, j]
 
 
 @routine
-def carried_reach(enclosure: Enclosure, direction: Floats) -> float:
+def generated_support(enclosure: Enclosure, direction: Floats) -> float:
     """The most that direction·(state − centre) can be by the carried errors alone."""
     total, pulled = 0.0, np.empty(len(direction))
-    for s in range(len(enclosure.carriers)):
-        pull_back(enclosure.carriers[s], direction, pulled)
-        total += reach_of(enclosure.errors[s], pulled)
+    for s in range(len(enclosure.generators)):
+        pull_back(enclosure.generators[s], direction, pulled)
+        total += support(enclosure.errors[s], pulled)
     return total + rounding_of(enclosure) * norm_above(direction)
 
 
 @inner
 def rounding_of(enclosure: Enclosure) -> float:
-    """Limits the rounding error of carrying all errors along a vector or matrix of norm 1."""
-    return slop(len(enclosure.centre) + len(enclosure.carriers)) * enclosure.bulk
+    """SystemArrays the rounding error of carrying all errors along a vector or matrix of norm 1."""
+    return rounding_bound(len(enclosure.centre) + len(enclosure.generators)) * enclosure.bulk
 
 
 @routine
@@ -93,23 +96,23 @@ def carry(
     enclosure: Enclosure, jacobian: Floats, centre: Floats, error: Floats, limits: Floats
 ) -> Enclosure:
     """centre + jacobian·(state − old centre) + a new error. `limits` also hold for all that."""
-    d, count = len(centre), len(enclosure.carriers)
-    carriers, errors = np.zeros((count + 1, d, d)), np.empty((count + 1, d + 1))
+    d, count = len(centre), len(enclosure.generators)
+    generators, errors = np.zeros((count + 1, d, d)), np.empty((count + 1, d + 1))
     bulk = 0.0
     for s in range(count):
         copy_into(errors[s], enclosure.errors[s])
         for i in range(d):
-            pull_back(enclosure.carriers[s], jacobian[i], carriers[s, i])
-        bulk += norm_above(carriers[s]) * errors[s, d]
-    # The rounding of those products is one more error.
+            pull_back(enclosure.generators[s], jacobian[i], generators[s, i])
+        bulk += norm_above(generators[s]) * errors[s, d]
+    # The rounding of those products is one more error. Doubling covers that of this line.
     rounding = 2.0 * rounding_of(enclosure) * norm_above(jacobian)
     for i in range(d + 1):
         errors[count, i] = error[i] + rounding
     for i in range(d):
-        carriers[count, i, i] = 1.0
-    carried = Enclosure(centre, limits.copy(), carriers, errors, bulk + d * errors[count, d])
+        generators[count, i, i] = 1.0
+    carried = Enclosure(centre, limits.copy(), generators, errors, bulk + d * errors[count, d])
     for i in range(d):
-        carried.sizes[i] = min(limits[i], carried_reach(carried, carriers[count, i]))
+        carried.sizes[i] = min(limits[i], generated_support(carried, generators[count, i]))
     tighten(carried.sizes)
     return carried
 
@@ -126,7 +129,7 @@ def girth(sizes: Floats) -> float:
 def is_within(enclosure: Enclosure, region: Floats) -> bool:
     for i, centre in enumerate(enclosure.centre):
         room = min(centre - region[LOW, i], region[HIGH, i] - centre)
-        if not enclosure.sizes[i] * (1.0 + slop(0)) <= room:
+        if not enclosure.sizes[i] * (1.0 + rounding_bound(0)) <= room:
             return False
     return True
 
@@ -136,13 +139,13 @@ def principal_axes(enclosure: Enclosure) -> Floats:
     """Orthonormal rows that follow the set's shape, by Jacobi's method on its second moments."""
     d = len(enclosure.centre)
     moments, axes = np.zeros((d, d)), np.zeros((d, d))
-    for s in range(len(enclosure.carriers)):
+    for s in range(len(enclosure.generators)):
         for k in range(d):
             weight = (enclosure.errors[s, k] / enclosure.sizes[d]) ** 2
             for i in range(d):
                 for j in range(d):
                     moments[i, j] += (
-                        weight * enclosure.carriers[s, i, k] * enclosure.carriers[s, j, k]
+                        weight * enclosure.generators[s, i, k] * enclosure.generators[s, j, k]
                     )
     for sweeps in (_SWEEPS, 0):
         axes.fill(0.0)
@@ -180,7 +183,8 @@ def _skew(axes: Floats) -> float:
             for k in range(d):
                 entry += axes[k, i] * axes[k, j]
             squared += entry * entry
-    return math.sqrt(squared) + (0.125 * d * slop(d) if squared else 0.0)
+    # Each of the d² entries is off by (d + 1) roundoffs at most, so their norm by d times that.
+    return math.sqrt(squared) + (0.125 * d * rounding_bound(d) if squared else 0.0)
 
 
 @routine
@@ -189,7 +193,7 @@ def extents_along(enclosure: Enclosure, axes: Floats) -> Floats:
     d = len(enclosure.centre)
     extents = np.empty(len(axes) + 1)
     for j in range(len(axes)):
-        extents[j] = min(carried_reach(enclosure, axes[j]), reach_of(enclosure.sizes, axes[j]))
+        extents[j] = min(generated_support(enclosure, axes[j]), support(enclosure.sizes, axes[j]))
     extents[-1] = enclosure.sizes[d]
     if len(axes):
         extents[-1] = min(extents[-1], norm_above(extents[:-1]) * (1.0 + 2.0 * SKEW))

@@ -10,10 +10,10 @@ from cautio.lipschitz.problem import EPS_R, L_R, Problem, varied
 from cautio.lipschitz.scan import highest, reward_score
 from cautio.numerics.arrays import ROUNDOFF, Floats
 from cautio.numerics.jit import inline, routine
-from cautio.reachability.enclosure import Enclosure, carried_reach
-from cautio.reachability.model import Model, model_of, no_model
-from cautio.reachability.site import Site
-from cautio.reachability.terms import reward_outputs
+from cautio.reachability.curvature.arrays import reward_outputs
+from cautio.reachability.curvature.enclosure import Enclosure, generated_support
+from cautio.reachability.curvature.model import Model, model_of, no_model
+from cautio.reachability.curvature.neighbourhood import Neighbourhood
 
 # Where a floor comes from.
 RANGE, CHAIN, MODEL, KNOWN = range(4)
@@ -41,19 +41,22 @@ def better(floor: Floor, other: Floor) -> Floor:
 
 @inline
 def _less(level: float, loss: float) -> float:
+    """Rounded down: a roundoff for each subtraction, and as many for the correction itself."""
     return level - loss - 4.0 * ROUNDOFF * (abs(level) + loss)
 
 
 @routine
-def reward_model(problem: Problem, action: int, site: Site, axes: Floats, extents: Floats) -> Model:
+def reward_model(
+    problem: Problem, action: int, nearby: Neighbourhood, axes: Floats, extents: Floats
+) -> Model:
     if is_known(problem):
         return no_model()
     singles, values = np.empty(2, np.int64), np.empty(1)
-    score = reward_score(site.state, 0.0, problem.constants[action, L_R])
+    score = reward_score(nearby.state, 0.0, problem.constants[action, L_R])
     for side in range(2):
         signed = varied(problem, problem.actions, 1.0 - 2.0 * side)
         highest(signed, action, score, -math.inf, singles[side : side + 1], values)
-    return model_of(site, reward_outputs(len(site.state)), singles, axes, extents)
+    return model_of(nearby, reward_outputs(len(nearby.state)), singles, axes, extents)
 
 
 @routine
@@ -82,7 +85,7 @@ def best_floor(
             _less(problem.sign * model.centre[0], model.error[0]),
             0.0,
         )
-    least = level - carried_reach(enclosure, slope)
+    least = level - generated_support(enclosure, slope)
     # A slope may cancel against another step's, so it wins a near tie.
     is_close = flat.least - least <= 1e-6 * (level - least)
     return Floor(source, level, slope, least, multiplier) if is_close else flat

@@ -15,8 +15,15 @@ from cautio.data.tree import squared_distance
 from cautio.numerics.arrays import ROUNDOFF, Floats, Ints, copy_into
 from cautio.numerics.conic.banded import add_scaled, dot
 from cautio.numerics.jit import inner, routine
-from cautio.reachability.site import POOLED, WORK, Prices, Site, add_highest, margin_of
-from cautio.reachability.terms import CURVATURE, LIPSCHITZ, NOISE
+from cautio.reachability.curvature.arrays import CURVATURE, LIPSCHITZ, NOISE
+from cautio.reachability.curvature.neighbourhood import (
+    POOLED,
+    WORK,
+    Neighbourhood,
+    Prices,
+    add_highest,
+    margin_of,
+)
 
 # Rows of `Basis.vectors`.
 _TARGET, _AMOUNTS, _DUAL, _COLUMN, _CHANGE, _GRADIENT = range(6)
@@ -37,10 +44,12 @@ class Basis(NamedTuple):
 
 
 @routine
-def first_basis(site: Site, axis: Floats, is_value: bool) -> Basis:
+def first_basis(nearby: Neighbourhood, axis: Floats, is_value: bool) -> Basis:
     """The nearest transition, and a miss along each coordinate."""
-    table, nearest, n = site.tree.table, site.rows[0], len(site.state) + 1
-    squared = squared_distance(site.state, table, site.rows[min(site.tally[POOLED], 2 * n) - 1], 0)
+    table, nearest, n = nearby.tree.table, nearby.rows[0], len(nearby.state) + 1
+    squared = squared_distance(
+        nearby.state, table, nearby.rows[min(nearby.tally[POOLED], 2 * n) - 1], 0
+    )
     unit = math.sqrt(squared) if squared > 1e-200 else 1.0
     rows, columns = np.empty(n + 1, np.int64), np.zeros((n + 1, n))
     basis = Basis(rows, columns, np.zeros((n, n)), np.zeros((6, n + 1)), unit)
@@ -48,7 +57,7 @@ def first_basis(site: Site, axis: Floats, is_value: bool) -> Basis:
     rows[0], columns[0, 0], basis.inverse[0, 0] = nearest, 1.0, 1.0
     basis.vectors[_TARGET, 0] = basis.vectors[_AMOUNTS, 0] = 1.0 if is_value else 0.0
     for i in range(1, n):
-        columns[0, i] = (table[nearest, i - 1] - site.state[i - 1]) / unit
+        columns[0, i] = (table[nearest, i - 1] - nearby.state[i - 1]) / unit
         missed = -columns[0, i] if is_value else axis[i - 1]
         sign = 1.0 if missed >= 0.0 else -1.0
         columns[i, i], basis.inverse[i, i], basis.inverse[i, 0] = sign, sign, -sign * columns[0, i]
@@ -64,29 +73,29 @@ def copy_of(basis: Basis) -> Basis:
 
 
 @inner
-def optimise(site: Site, basis: Basis, output: int, side: float, focus: Floats) -> None:
+def optimise(nearby: Neighbourhood, basis: Basis, output: int, side: float, focus: Floats) -> None:
     """Pivot until no transition helps, looking beyond the pool only when none in it does."""
     n, vectors = len(basis.inverse), basis.vectors
-    slope, noise = site.limits[output, LIPSCHITZ], site.limits[output, NOISE]
+    slope, noise = nearby.limits[output, LIPSCHITZ], nearby.limits[output, NOISE]
     for _ in range(40 + 25 * n):
-        prices, tolerance = _prices(site, basis, output, side, focus)
+        prices, tolerance = _prices(nearby, basis, output, side, focus)
         entering, sign, most = _MISS, 1.0, tolerance
         # The newest transitions are the likeliest to help, so the rest are often not priced.
         priced = 0
-        while priced < site.tally[POOLED] and (entering == _MISS or priced < 6 * n):
+        while priced < nearby.tally[POOLED] and (entering == _MISS or priced < 6 * n):
             priced += 1
-            row = site.rows[site.tally[POOLED] - priced]
-            value, cost = margin_of(site, prices, row)
+            row = nearby.rows[nearby.tally[POOLED] - priced]
+            value, cost = margin_of(nearby, prices, row)
             if abs(value) - cost - noise > most:
                 entering, sign, most = row, math.copysign(1.0, value), abs(value) - cost - noise
-        site.tally[WORK] += (priced + 3 * n) * (2 + n)
+        nearby.tally[WORK] += (priced + 3 * n) * (2 + n)
         steepness = math.sqrt(dot(prices.gradient, 0, prices.gradient, 0, n - 1))
         if entering != _MISS:
             vectors[_COLUMN, 0] = sign
             for i in range(1, n):
-                offset = site.tree.table[entering, i - 1] - site.state[i - 1]
+                offset = nearby.tree.table[entering, i - 1] - nearby.state[i - 1]
                 vectors[_COLUMN, i] = sign * offset / basis.unit
-        elif add_highest(site, prices, noise + tolerance, n):
+        elif add_highest(nearby, prices, noise + tolerance, n):
             continue
         elif steepness > 1.02 * slope and (steepness - slope) * basis.unit > tolerance:
             vectors[_COLUMN, 0] = 0.0
@@ -100,18 +109,18 @@ def optimise(site: Site, basis: Basis, output: int, side: float, focus: Floats) 
 
 @routine
 def _prices(
-    site: Site, basis: Basis, output: int, side: float, focus: Floats
+    nearby: Neighbourhood, basis: Basis, output: int, side: float, focus: Floats
 ) -> tuple[Prices, float]:
     """The dual solution, and the score below which a transition is not worth a pivot."""
-    table, n, vectors = site.tree.table, len(basis.inverse), basis.vectors
-    column, bend = min(n - 1 + output, table.shape[1] - 1), 0.5 * site.limits[output, CURVATURE]
-    reference = side * table[site.rows[0], column]
+    table, n, vectors = nearby.tree.table, len(basis.inverse), basis.vectors
+    column, bend = min(n - 1 + output, table.shape[1] - 1), 0.5 * nearby.limits[output, CURVATURE]
+    reference = side * table[nearby.rows[0], column]
     error, total, size = 0.0, 0.0, abs(reference)
     vectors[_DUAL].fill(0.0)
     for j in range(n):
-        row, cost, worth = basis.rows[j], site.limits[output, LIPSCHITZ] * basis.unit, 0.0
+        row, cost, worth = basis.rows[j], nearby.limits[output, LIPSCHITZ] * basis.unit, 0.0
         if row != _MISS:
-            cost = bend * squared_distance(focus, table, row, 0) + site.limits[output, NOISE]
+            cost = bend * squared_distance(focus, table, row, 0) + nearby.limits[output, NOISE]
             worth = basis.columns[j, 0] * (side * table[row, column] - reference)
         error, total = error + cost * vectors[_AMOUNTS, j], total + vectors[_AMOUNTS, j]
         for i in range(n):

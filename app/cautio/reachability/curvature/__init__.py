@@ -1,0 +1,1 @@
+"""Tubes from Lipschitz constants and one curvature for all directions."""
