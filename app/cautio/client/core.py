@@ -198,7 +198,7 @@ class Job:
                 raise TimeoutError(f"The job {self.id} is still {job['status']}.")
             time.sleep(min(0.05 + waited / 20, _LONGEST_POLL))
         if job["status"] == "succeeded":
-            return typed(job["kind"], job["result"])
+            return typed(job["kind"], job["result"] or {})
         raise ServiceError(
             dict(job["error"] or {"type": "cancelled", "detail": "The job was cancelled."})
         )

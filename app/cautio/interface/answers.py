@@ -212,7 +212,7 @@ class Verdict(Answer):
         return self.valid
 
     def _summary(self) -> Mapping[str, Any]:
-        return scalars(self) | self.get("claim", {})
+        return {**scalars(self), **self.get("claim", {})}
 
 
 class Plan(Answer):

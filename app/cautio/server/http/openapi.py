@@ -29,7 +29,7 @@ _ACTION = {"anyOf": [{"type": "string"}, {"type": "number", "format": "double"}]
 
 
 def _page(name: str, field: str, entry: type) -> type:
-    page: type = TypedDict(name, {field: list[entry], "next": int | None})  # type: ignore[operator, valid-type]
+    page: type = TypedDict(name, {field: list[entry], "next": int | None})  # type: ignore[misc, valid-type]
     page.__doc__ = "Pass `next` as `cursor` for the following page. It is null on the last."
     return page
 
