@@ -34,8 +34,10 @@ from cautio.interface.answers import (
 from cautio.interface.uploads import Episodes, Log, Model
 from cautio.library import HERE as _HERE
 
+# No function may share its name with a subpackage, since importing that would replace it.
 read, read_model, read_episodes = _HERE.read, _HERE.read_model, _HERE.read_episodes
-diagnose, propose, audit, verify = _HERE.diagnose, _HERE.propose, _HERE.audit, _HERE.verify
+diagnose, propose, verify = _HERE.diagnose, _HERE.propose, _HERE.verify
+check_assumptions = _HERE.check_assumptions
 bound, compare, sensitivity = _HERE.bound, _HERE.compare, _HERE.sensitivity
 best_sequence, best_sequences = _HERE.best_sequence, _HERE.best_sequences
 next_measurements, dispersion = _HERE.next_measurements, _HERE.dispersion
@@ -71,10 +73,10 @@ __all__ = [
     "UnreadableFileError",
     "Verdict",
     "act",
-    "audit",
     "best_sequence",
     "best_sequences",
     "bound",
+    "check_assumptions",
     "compare",
     "compress",
     "departures",

@@ -1,7 +1,6 @@
 """Questions answered in this process. What they need is imported when they are first asked."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from functools import cached_property
 from io import BytesIO
 from threading import Thread
@@ -12,7 +11,7 @@ import orjson
 
 from cautio.errors import InvalidInputError, NotFoundError
 from cautio.interface.calls import Calls
-from cautio.interface.encoding import Data, Source, as_file, encoded, name_of
+from cautio.interface.encoding import Data, Source, as_files, encoded, name_of
 from cautio.interface.status import AUDITING, READING, SOLVING, Status, closing_in
 from cautio.interface.uploads import Log, Upload
 
@@ -65,8 +64,7 @@ class Library(Calls):
         fields = orjson.loads(encoded({n: v for n, v in options.items() if v is not None}))
 
         def work(call: Callable[[str], "Call"]) -> tuple[Any, Any]:
-            with ExitStack() as stack:
-                files = [stack.enter_context(as_file(run)) for run in runs]
+            with as_files(runs) as files:
                 return _READERS[path](files, name_of(files[0]), fields, call(READING))
 
         content, description = self._watching(work)

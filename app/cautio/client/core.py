@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from io import BytesIO
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
 
@@ -16,7 +15,16 @@ from cautio import checker
 from cautio.errors import CautioError
 from cautio.interface.answers import typed
 from cautio.interface.calls import Calls
-from cautio.interface.encoding import Data, Source, as_file, encoded, is_described, name_of, segment
+from cautio.interface.encoding import (
+    Data,
+    Source,
+    as_files,
+    encoded,
+    is_described,
+    name_of,
+    runs_in,
+    segment,
+)
 from cautio.interface.uploads import Episodes, Log, Model, Upload
 
 if TYPE_CHECKING:
@@ -156,8 +164,7 @@ class Client(Calls):
             for name, value in options.items()
             if value is not None
         }
-        with ExitStack() as stack:
-            files = [stack.enter_context(as_file(run)) for run in runs]
+        with as_files(runs) as files:
             named = [("file", (name_of(file), file)) for file in files]
             return self.call("POST", f"/{path}", files=named, data=form), None
 
@@ -225,5 +232,5 @@ def check(
         raise TypeError("Client.verify checks a regret against a log, with all of its actions.")
     from cautio.data.reading.local import lookup_in
 
-    with as_file(data) as file:
-        return checker.verify(certificate, lookup_in(file, **options))
+    with as_files(runs_in(data)) as files:
+        return checker.verify(certificate, lookup_in(files, **options))

@@ -4,7 +4,8 @@ The fields that are listed are the main ones. docs/api.md and docs/models.md hav
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from itertools import islice
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast
 
 from cautio.interface import plots
 from cautio.interface.records import Record, Row, Tabular, flat, scalars
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 Action = str | int | float
 Document = dict[str, Any]
 
+_FIELDS_SHOWN = 6
+
 
 class Answer(Tabular, Record):
     _headline: ClassVar[tuple[str, ...]] = ()
@@ -23,7 +26,9 @@ class Answer(Tabular, Record):
 
     def _summary(self) -> Mapping[str, Any]:
         headline = {name: self[name] for name in self._headline if name in self}
-        return headline or scalars(self)
+        if count := self.get("upper_steps_on_range"):
+            headline["upper_steps_on_range"] = count
+        return headline or dict(islice(scalars(self).items(), _FIELDS_SHOWN))
 
     def _rows(self) -> list[Row]:
         lists = (v for v in self.values() if isinstance(v, list) and v and isinstance(v[0], dict))
@@ -34,7 +39,12 @@ class Answer(Tabular, Record):
         return {name + suffix: value for name, value in zip(names, state, strict=True)}
 
     def _with_states(self, entries: list[Any]) -> list[Row]:
-        return [flat(entry | {"state": {}}) | self._named(entry["state"]) for entry in entries]
+        """With a prefix, since a coordinate may be called `step` or `score`."""
+        return [
+            flat(entry | {"state": {}})
+            | {f"state.{name}": value for name, value in self._named(entry["state"]).items()}
+            for entry in entries
+        ]
 
 
 class Bound(Answer):
@@ -84,6 +94,10 @@ class BestSequence(Answer):
     _headline = "verdict", "actions", "lower_bound", "upper_bound", "regret", "steps_on_range"
     _table = "ranking"
 
+    def _summary(self) -> Mapping[str, Any]:
+        status = self["search"]["status"]
+        return {**super()._summary(), **({} if status == "solved" else {"search": status})}
+
     def plot(self) -> "Figure":
         """The return of each ranked sequence."""
         return plots.intervals(self["ranking"])
@@ -108,13 +122,19 @@ class Comparison(Answer):
     least_difference: float
     greatest_difference: float
     steps_on_range: int
-    sequence: Record
-    baseline: Record
 
     _headline = "verdict", "least_difference", "greatest_difference", "steps_on_range"
 
+    @property
+    def sequence(self) -> Bound:
+        return cast(Bound, typed("bounds", self["sequence"], self._coordinates))
+
+    @property
+    def baseline(self) -> Bound:
+        return cast(Bound, typed("bounds", self["baseline"], self._coordinates))
+
     def _rows(self) -> list[Row]:
-        return [dict(Bound(self[side])._summary()) for side in ("sequence", "baseline")]
+        return [dict(side._summary()) for side in (self.sequence, self.baseline)]
 
     def plot(self) -> "Figure":
         return plots.intervals(self._rows())
@@ -192,7 +212,7 @@ class Diagnostics(Answer):
 
     def _summary(self) -> Mapping[str, Any]:
         found = {
-            f"least_{row['output']}_constant": row["smallest_constant"] for row in self._rows()
+            f"{row['output']}_smallest_constant": row["smallest_constant"] for row in self._rows()
         }
         return found | {"has_proposal": bool(self["proposal"])}
 
@@ -201,12 +221,16 @@ class Diagnostics(Answer):
 
 
 class Verdict(Answer):
-    """A valid certificate proves `claim` of `question`. It is true only if it is valid."""
+    """A valid certificate proves `claim` of `question`. It is true only if it is valid.
+
+    `unchecked` names the fields of a whole answer that no certificate covers.
+    """
 
     valid: bool
     reason: str | None
     claim: Record | None
     question: Document | None
+    unchecked: list[str] | None
 
     def __bool__(self) -> bool:
         return self.valid

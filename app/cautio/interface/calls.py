@@ -2,8 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, BinaryIO
+from collections.abc import Callable, Mapping, Sequence
+from inspect import signature
+from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar
 
 from cautio import checker
 from cautio.errors import InvalidInputError, TooLargeError
@@ -26,6 +27,27 @@ from cautio.interface.answers import (
 from cautio.interface.encoding import Data, Source, encoded, is_described, is_transitions, runs_in
 from cautio.interface.states import in_order
 from cautio.interface.uploads import Episodes, History, Log, Model, Upload, steps
+
+Fields = ParamSpec("Fields")
+Result = TypeVar("Result")
+
+
+def _asking(
+    method: Callable[Concatenate[Any, Fields], Result], reader: str
+) -> Callable[Concatenate[Any, Any, Fields], Result]:
+    """An upload's method as a call that takes the upload first, or reads it."""
+
+    def call(calls: Any, subject: Any, /, *given: Fields.args, **fields: Fields.kwargs) -> Result:
+        upload = subject if isinstance(subject, Upload) else getattr(calls, reader)(subject)
+        return method(upload, *given, **fields)
+
+    # For help(), which drops a bound method's first parameter.
+    own = signature(method)
+    first, *others = own.parameters.values()
+    shown = [first, first.replace(name=reader.removeprefix("read_")), *others]
+    call.__dict__["__signature__"] = own.replace(parameters=shown)
+    call.__name__, call.__doc__ = method.__name__, method.__doc__
+    return call
 
 
 class Calls(ABC):
@@ -112,8 +134,8 @@ class Calls(ABC):
             raise InvalidInputError(f"There is no proposal. {found.no_proposal}", field="dataset")
         return found.proposal
 
-    def audit(self, source: Source, **fields: Any) -> Answer:
-        """Test assumptions against the log, as every question does first."""
+    def check_assumptions(self, source: Source, **fields: Any) -> Answer:
+        """Audit assumptions against the log, as every question does first."""
         answer: Answer = self.ask("audit", source, **fields)
         return answer
 
@@ -175,16 +197,25 @@ class Calls(ABC):
 
         With the log, which may come first, it must hold the cited rows and fit the assumptions.
         """
-        if claims.is_checkable(source):
+        if source is not None and _is_log_first(certificate, source):
             certificate, source = source, certificate
-        if source is None or claims.is_answer(certificate):
-            verdict = claims.joint_verdict(claims.check(certificate, _checked))
-            if source is None or not verdict["valid"]:
+        is_whole = claims.is_answer(certificate)
+        if isinstance(certificate, Answer | BestSequences) and not is_whole:
+            raise InvalidInputError(
+                "This answer has no certificate of its own. Verify each side of a comparison, or "
+                "each result of a batch that was asked with certificates=True.",
+                field="certificate",
+            )
+        # A log under a wrong keyword must be refused, not left unchecked.
+        is_alone = source is None and not fields
+        if is_alone or is_whole:
+            verdict = claims.joint_verdict(certificate, claims.check(certificate, _checked))
+            if is_alone or not verdict["valid"]:
                 return Verdict(verdict)
-        log = source if is_transitions(source) else self._log(source)
+        log = source if source is None or is_transitions(source) else self._log(source)
         for own in claims.certificates_in(certificate).values():
             found: Verdict = self.ask("certificates/verify", log, certificate=own, **fields)
-            if not found or not claims.is_answer(certificate):
+            if not found or not is_whole:
                 return found
         return Verdict(verdict)
 
@@ -193,16 +224,26 @@ class Calls(ABC):
         answer: Answer = self.ask("policies/act", policy=policy, history=steps(history), **fields)
         return answer
 
-    # These take a model or episodes first.
-    psr, predict = staticmethod(Model.psr), staticmethod(Model.predict)
-    plan, compress = staticmethod(Model.plan), staticmethod(Model.compress)
-    evaluate, simulate = staticmethod(Model.evaluate), staticmethod(Model.simulate)
-    minimise, transfer = staticmethod(Model.minimise), staticmethod(Model.transfer)
-    soft_homomorphism = staticmethod(Model.soft_homomorphism)
-    inverse_reinforcement = staticmethod(Model.inverse_reinforcement)
-    reward_features = staticmethod(Model.reward_features)
-    policy_gradient = staticmethod(Upload.policy_gradient)
-    imitate, departures = staticmethod(Episodes.imitate), staticmethod(Episodes.departures)
+    psr = _asking(Model.psr, "read_model")
+    predict = _asking(Model.predict, "read_model")
+    plan = _asking(Model.plan, "read_model")
+    compress = _asking(Model.compress, "read_model")
+    evaluate = _asking(Model.evaluate, "read_model")
+    simulate = _asking(Model.simulate, "read_model")
+    policy_gradient = _asking(Model.policy_gradient, "read_model")
+    minimise = _asking(Model.minimise, "read_model")
+    soft_homomorphism = _asking(Model.soft_homomorphism, "read_model")
+    transfer = _asking(Model.transfer, "read_model")
+    inverse_reinforcement = _asking(Model.inverse_reinforcement, "read_model")
+    reward_features = _asking(Model.reward_features, "read_model")
+    imitate = _asking(Episodes.imitate, "read_episodes")
+    departures = _asking(Episodes.departures, "read_episodes")
+
+
+def _is_log_first(first: Any, second: Any) -> bool:
+    """A malformed certificate does not look like one, so the log's looks count too."""
+    is_log = is_described(first) or isinstance(first, str | os.PathLike)
+    return claims.is_checkable(second) or (is_log and not is_described(second))
 
 
 def _checked(certificate: Any) -> checker.Verdict:

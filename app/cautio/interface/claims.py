@@ -25,11 +25,18 @@ def is_checkable(content: Any) -> bool:
     )
 
 
-def joint_verdict(verdicts: list[checker.Verdict]) -> dict[str, Any]:
+def joint_verdict(content: Any, verdicts: list[checker.Verdict]) -> dict[str, Any]:
     if not verdicts[0]:
         return {"valid": False, "reason": verdicts[0].reason}
-    claim = {name: value for own in reversed(verdicts) for name, value in (own.claim or {}).items()}
-    return {"valid": True, "claim": claim, "question": verdicts[0].question}
+    verdict = {"valid": True, "claim": verdicts[0].claim, "question": verdicts[0].question}
+    if not is_answer(content):
+        return verdict
+    claim = {}
+    for proof, own in zip(certificates_in(content), verdicts, strict=True):
+        proved = own.claim or {}
+        names = _PROOFS[proof] | {"among": "among"}
+        claim |= {field: proved[name] for field, name in names.items() if name in proved}
+    return verdict | {"claim": claim, "unchecked": unchecked(content)}
 
 
 def certificates_in(content: Any) -> dict[str, Any]:

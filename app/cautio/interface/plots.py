@@ -1,10 +1,10 @@
 """Pictures of logs and answers, as Plotly figures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from cautio.interface.text import spelt
+from cautio.interface.text import shown, spelt
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -25,31 +25,39 @@ def _panels(titles: Sequence[str], across: str) -> "Figure":
     return figure.update_layout(template="simple_white", height=200 + 160 * count, showlegend=False)
 
 
+def _hover(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Plotly would round a bound to the nearest digit."""
+    return {"hovertext": [f"{name}: {shown(name, v)}" for name, v in fields], "hoverinfo": "text"}
+
+
 def tube(boxes: Sequence[Mapping[str, Any]], names: Sequence[str]) -> "Figure":
     figure = _panels(names, "Step")
     for i in range(min(len(names), _MOST_PANELS)):
         for side, fill in (("low", None), ("high", "tonexty")):
             edge = [box[side][i] for box in boxes]
             style = {"fill": fill, "fillcolor": _PALE_BLUE, "line_color": _BLUE}
-            figure.add_scatter(y=edge, name=side, row=i + 1, col=1, **style)
+            hover = _hover((side, value) for value in edge)
+            figure.add_scatter(y=edge, name=side, row=i + 1, col=1, **style, **hover)
     return figure.update_xaxes(dtick=max(len(boxes) // 10, 1))
 
 
 def intervals(sequences: Sequence[Mapping[str, Any]]) -> "Figure":
-    figure, shown = _panels([""], "Return"), sequences[:_MOST_SEQUENCES]
-    for i, entry in enumerate(shown):
-        ends = [entry[side] for side in ("lower_bound", "upper_bound") if side in entry]
-        figure.add_scatter(x=ends, y=[i] * len(ends), line_color=_BLUE, hoverinfo="x")
-    labels = [escape(spelt(entry["actions"])) for entry in shown]
-    figure.update_yaxes(tickvals=[*range(len(shown))], ticktext=labels, autorange="reversed")
-    return figure.update_layout(height=200 + 30 * len(shown))
+    figure, first = _panels([""], "Return"), sequences[:_MOST_SEQUENCES]
+    for i, entry in enumerate(first):
+        ends = {side: entry[side] for side in ("lower_bound", "upper_bound") if side in entry}
+        hover = _hover(ends.items())
+        figure.add_scatter(x=[*ends.values()], y=[i] * len(ends), line_color=_BLUE, **hover)
+    labels = [escape(spelt(entry["actions"])) for entry in first]
+    figure.update_yaxes(tickvals=[*range(len(first))], ticktext=labels, autorange="reversed")
+    return figure.update_layout(height=200 + 30 * len(first))
 
 
 def lines(points: Sequence[Mapping[str, Any]], across: str, fields: Sequence[str]) -> "Figure":
     figure = _panels(["Return"], across.capitalize())
     for field in fields:
-        values = [point[field] for point in points]
-        figure.add_scatter(x=[p[across] for p in points], y=values, name=field.replace("_", " "))
+        places, values = ([point.get(name) for point in points] for name in (across, field))
+        hover = _hover((field, value) for value in values)
+        figure.add_scatter(x=places, y=values, name=field.replace("_", " "), **hover)
     return figure.update_layout(showlegend=True)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from cautio.interface.text import shown
+from cautio.interface.text import printable, shown
 
 if TYPE_CHECKING:
     import pandas
 
 Row = dict[str, Any]
 
-_ROWS_SHOWN, _FIELDS_SHOWN = 20, 6
+_ROWS_SHOWN = 20
 # These are handed on to the checker or to another question, so they stay plain.
 _DOCUMENTS = ("certificate", "policy", "assumptions", "question")
 
@@ -46,14 +46,14 @@ class Tabular:
 
     def __repr__(self) -> str:
         fields = [f"{name}={shown(name, value)}" for name, value in self._summary().items()]
-        return f"{type(self).__name__}({', '.join(fields[:_FIELDS_SHOWN])})"
+        return f"{type(self).__name__}({', '.join(fields)})"
 
     def _repr_html_(self) -> str:
         rows = self._rows()
         names = [*{name: None for row in rows[:_ROWS_SHOWN] for name in row}]
         lines = ["".join(f"<th>{escape(name)}</th>" for name in names)]
         for row in rows[:_ROWS_SHOWN]:
-            cells = (shown(name, row[name]) if name in row else "" for name in names)
+            cells = (_cell(name, row.get(name, "")) for name in names)
             lines.append("".join(f"<td>{escape(cell)}</td>" for cell in cells))
         table = "".join(f"<tr>{line}</tr>" for line in lines)
         more = f"<p>{len(rows) - _ROWS_SHOWN:,} more rows</p>" if len(rows) > _ROWS_SHOWN else ""
@@ -64,6 +64,10 @@ class Tabular:
         import pandas
 
         return pandas.DataFrame(self._rows())
+
+
+def _cell(name: str, value: Any) -> str:
+    return printable(value) if isinstance(value, str) else shown(name, value)
 
 
 def flat(record: Mapping[str, Any]) -> Row:

@@ -6,6 +6,12 @@ from typing import Any
 
 _ITEMS_SHOWN = 8
 _DOWN, _UP = (Context(prec=6, rounding=rounding) for rounding in (ROUND_FLOOR, ROUND_CEILING))
+# How the names of such fields end.
+_LOWER_LIMITS = (
+    *("lower_bound", "low", "least_difference", "contribution"),
+    *("proved_up_to", "smallest_constant"),
+)
+_UPPER_LIMITS = ("upper_bound", "high", "greatest_difference", "regret", "gap", "rival")
 
 
 def printable(text: object) -> str:
@@ -37,9 +43,6 @@ def shown(name: str, value: Any) -> str:
         return f"[{', '.join(items)}{', …' * (len(value) > _ITEMS_SHOWN)}]"
     if not isinstance(value, float):
         return repr(value)
-    if name.endswith(("lower_bound", "low", "least_difference", "proved_up_to")) or name == "value":
+    if name.endswith(_LOWER_LIMITS) or name == "value":
         return at_least(value)
-    is_upper = name.endswith(
-        ("upper_bound", "high", "greatest_difference", "regret", "gap", "rival")
-    )
-    return at_most(value) if is_upper else f"{value:.6g}"
+    return at_most(value) if name.endswith(_UPPER_LIMITS) else f"{value:.6g}"

@@ -80,7 +80,8 @@ def is_hdf5(file: BinaryIO) -> bool:
 def opened_in_turn(files: list[BinaryIO], options: Options, limits: Limits) -> Iterator[Source]:
     """Several files as one table, in which each starts a new run."""
     with ExitStack() as stack:
-        first, *others = (stack.enter_context(opened(file, options, limits)) for file in files)
+        sources = [stack.enter_context(opened(file, options, limits)) for file in files]
+        first, *others = sources
         for position, other in enumerate(others, 1):
             if odd := sorted(set(first.names) ^ set(other.names)):
                 raise unreadable(f"Only one of runs 0 and {position} has {listed(odd)}.")
@@ -88,9 +89,17 @@ def opened_in_turn(files: list[BinaryIO], options: Options, limits: Limits) -> I
                 raise unreadable(f"Only one of runs 0 and {position} has decimal commas.")
 
         def batches(names: list[str]) -> Iterator[Batch]:
-            for position, source in enumerate((first, *others)):
+            for position, source in enumerate(sources):
                 for count, batch in enumerate(source.batches(names)):
                     batch.episode = batch.episode or (None if count else str(position))
                     yield batch
 
-        yield replace(first, batches=batches, rows=None) if others else first
+        whole = replace(
+            first,
+            # If any run is text, "1" must be the action 1 in all of them.
+            format=next((s.format for s in sources if s.format in ("csv", "json")), first.format),
+            batches=batches,
+            rows=sum(source.rows or 0 for source in sources) or None,
+            extras=[*{name: None for source in sources for name in source.extras}],
+        )
+        yield whole if others else first

@@ -5,7 +5,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack
 from dataclasses import asdict
+from io import BytesIO
 from typing import BinaryIO
 
 from cautio.data.log import Log
@@ -23,7 +25,8 @@ def read_isolated(files: list[BinaryIO], options: Options, limits: Limits) -> Re
     """Like `read_files`. The child writes a line of JSON and then the log."""
     size = sum(file.seek(0, os.SEEK_END) for file in files)
     settings = json.dumps([asdict(options), limits])
-    with tempfile.TemporaryFile() as output:
+    with tempfile.TemporaryFile() as output, ExitStack() as stack:
+        files = [_on_disk(file, stack) for file in files]
         try:
             descriptors = [file.fileno() for file in (output, *files)]
             child = subprocess.run(
@@ -43,6 +46,15 @@ def read_isolated(files: list[BinaryIO], options: Options, limits: Limits) -> Re
         if "error" in outcome:
             raise _ERRORS[outcome["error"]](outcome["detail"], **outcome["facts"])
         return Reading(Log.load(output), *outcome["reading"])
+
+
+def _on_disk(file: BinaryIO, stack: ExitStack) -> BinaryIO:
+    if not isinstance(file, BytesIO):
+        return file
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    copy.write(file.getvalue())
+    copy.flush()
+    return copy
 
 
 def _serve(files: list[BinaryIO], output: BinaryIO) -> None:

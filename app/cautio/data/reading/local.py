@@ -16,11 +16,11 @@ _NO_LIMITS = Limits(sys.maxsize, sys.maxsize, sys.maxsize, 65_536, sys.maxsize)
 
 
 def lookup_in(
-    file: BinaryIO, columns: Mapping[str, str | list[str]] | None = None, **options: Any
+    files: list[BinaryIO], columns: Mapping[str, str | list[str]] | None = None, **options: Any
 ) -> Callable[[Action, Sequence[float], float, Sequence[float]], bool]:
-    """Whether the file holds a transition. The arguments are those of an upload."""
+    """Whether the files hold a transition. The arguments are those of an upload."""
     named = Options.of(columns, **options)
-    log = read_files([file], named, _NO_LIMITS).log
+    log = read_files(files, named, _NO_LIMITS).log
     rows = np.flatnonzero(log.usable() | log.terminal())
     rows = rows[np.argsort(log.table[rows, 0])]
     firsts = log.table[rows, 0]
