@@ -1,6 +1,6 @@
 import pytest
 
-from cautio.numerics.sources import digest_with_imports
+from cautio.numerics.sources import digest, with_imports
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,6 @@ def test_a_kernels_key_follows_every_kind_of_import(tmp_path, statement, is_foll
         (package / "parts/__init__.py").write_text("from .gain import gain as doubled")
         (package / "parts/gain.py").write_text(f"from ..kernel import *\ngain = {gain}")
         (package / "kernel.py").write_text(statement)
-        return digest_with_imports(package / "kernel.py")
+        return set(map(digest, with_imports(package / "kernel.py")))
 
     assert (key(1) != key(2)) == is_followed

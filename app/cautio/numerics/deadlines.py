@@ -1,39 +1,15 @@
 """When work must stop, in Python and inside kernels."""
 
 import math
-import time
-from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from cautio.numerics.arrays import Floats
+from cautio.numerics.clock import compiled_now, now
 from cautio.numerics.jit import inner
 
 GRACE_SECONDS = 0.5
-_MONOTONIC = time.CLOCK_MONOTONIC
-
-
-def _emit_clock(_: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word, integer, double = ir.IntType(64), ir.IntType(32), ir.DoubleType()
-        timespec = cgutils.alloca_once(builder, word, size=2)
-        clock_gettime = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(integer, [integer, timespec.type]), "clock_gettime"
-        )
-        builder.call(clock_gettime, [integer(_MONOTONIC), timespec])
-        seconds, nanoseconds = (
-            builder.sitofp(builder.load(builder.gep(timespec, [word(i)])), double) for i in (0, 1)
-        )
-        return builder.fadd(seconds, builder.fmul(nanoseconds, double(1e-9)))
-
-    return types.float64(), emit
-
-
-_clock = cast(Callable[[], float], intrinsic(_emit_clock))
 
 
 class Deadline(NamedTuple):
@@ -49,7 +25,7 @@ class Deadline(NamedTuple):
 
 def deadline_in(seconds: float, following: Deadline | None = None) -> Deadline:
     """It is cancelled together with the deadline that it is `following`."""
-    end = time.clock_gettime(_MONOTONIC) + seconds
+    end = now() + seconds
     return Deadline(end, end + GRACE_SECONDS, following.switch if following else np.zeros(1))
 
 
@@ -83,18 +59,18 @@ def with_grace(deadline: Deadline) -> Deadline:
 
 
 def seconds_left(deadline: Deadline) -> float:
-    return -math.inf if deadline.switch[0] else deadline.soft - time.clock_gettime(_MONOTONIC)
+    return -math.inf if deadline.switch[0] else deadline.soft - now()
 
 
 def is_overdue(deadline: Deadline) -> bool:
-    return is_cancelled(deadline) or time.clock_gettime(_MONOTONIC) >= deadline.hard
+    return is_cancelled(deadline) or now() >= deadline.hard
 
 
 @inner
 def expired(deadline: Deadline) -> bool:
-    return bool(_clock() >= deadline.soft or deadline.switch[0] > 0.0)
+    return bool(compiled_now() >= deadline.soft or deadline.switch[0] > 0.0)
 
 
 @inner
 def overdue(deadline: Deadline) -> bool:
-    return bool(_clock() >= deadline.hard or deadline.switch[0] > 0.0)
+    return bool(compiled_now() >= deadline.hard or deadline.switch[0] > 0.0)

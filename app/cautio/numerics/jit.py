@@ -1,126 +1,123 @@
-"""numba's decorators, set up for a deep graph of small functions.
+"""numba's decorators. A function is loaded from disk, or compiled, when Python first calls it."""
 
-Left alone, numba optimises and emits machine code for every function together with all that it
-calls, which here takes minutes. So only kernels, which Python calls, become machine code; the
-routines below them stay as LLVM text until a kernel links them in.
-"""
-
-import copy
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, update_wrapper
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite.binding import Linkage
 from numba.core import types
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 from numba.extending import typeof_impl
 
-from cautio.numerics.sources import digest_with_imports
+from cautio.numerics import clock
+from cautio.numerics.kernel_files import KernelFile
+from cautio.numerics.linking import KernelPipeline, RoutinePipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
-class _RoutineLibrary(JITCodeLibrary):
-    @property
-    def codegen(self) -> Any:
-        # With no machine code, there is no address at which to store a Python environment.
-        codegen: Any = copy.copy(self._codegen)
-        codegen.set_env = lambda name, environment: None
-        return codegen
-
-    def _optimize_functions(self, ll_module: Any) -> None:
-        ll_module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        """The kernel that links this in will."""
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-    def get_pointer_to_function(self, name: str) -> int:
-        return 0
+_awaited: list[str] = []
 
 
-class _KernelLibrary(JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        # Private functions lose their unused arguments, and most of a Problem is unused in each.
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN6cautio"):
-                function.linkage = Linkage.internal
-        cast(Any, super())._optimize_final_module()
+def compiling() -> str | None:
+    """A phrase for a progress line, while this process waits for a kernel to be compiled."""
+    return next((f"Compiling {name}, on first use only" for name in _awaited.copy()), None)
 
 
-def _pipeline(library: type[JITCodeLibrary]) -> type[Compiler]:
-    class Pipeline(Compiler):
-        def compile_extra(self, func: Any) -> Any:
-            self.state.library = library(self.state.targetctx.codegen(), func.__qualname__)
-            self.state.library.enable_object_caching()
-            return cast(Any, super()).compile_extra(func)
-
-    return Pipeline
-
-
-def _compile(function: Callable[..., Any], **options: Any) -> Any:
-    options |= {"error_model": "numpy", "no_cfunc_wrapper": True}
-    dispatcher: Any = numba.njit(**options)(function)
-    # numba would otherwise compile a callee again for each constant passed to it.
-    template = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, kws: template(
-        tuple(types.unliteral(arg) for arg in args), kws
-    )
-    return dispatcher
+@contextmanager
+def _compilation_of(name: str) -> Iterator[None]:
+    _awaited.append(name)
+    try:
+        yield
+    finally:
+        _awaited.remove(name)
 
 
-class _Routine:
-    """Compiled callers link it in. A call from Python compiles it as a kernel of its own."""
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """The compiler makes millions of objects, which the collector would visit again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
-    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+
+class _Called(CPUDispatcher):
+    """A function as Python calls it: machine code, with all that it calls linked in."""
+
+    def compile(self, sig: Any) -> Any:
+        with clock.stopped():
+            file = KernelFile(self.py_func, sig)
+            if not self._load(sig, file):
+                with _compilation_of(self.py_func.__name__.strip("_")), file.claimed():
+                    # Whoever had the claim before has usually written the file.
+                    if not self._load(sig, file):
+                        with global_compiler_lock, _without_collector():
+                            super().compile(sig)
+                            file.write(self.overloads[sig])
+        return cast(Any, self.overloads[sig]).entry_point
+
+    def _load(self, sig: Any, file: KernelFile) -> bool:
+        if sig not in self.overloads and (code := file.read()):
+            with global_compiler_lock:
+                if sig not in self.overloads:
+                    self.add_overload(file.loaded(code))
+        return sig in self.overloads
+
+
+class _Linked(CPUDispatcher):
+    """A function as compiled code calls it."""
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        # numba would otherwise compile a callee again for each constant passed to it.
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+
+class _Compiled:
+    """Each form is made when it is first needed, so that importing a module costs little."""
+
+    def __init__(self, function: Callable[..., Any], **options: bool) -> None:
         update_wrapper(self, function)
         self._function, self._options = function, options
 
     @cached_property
-    def linked(self) -> Any:
-        pipeline = _pipeline(_RoutineLibrary)
-        return _compile(
-            self._function, no_cpython_wrapper=True, pipeline_class=pipeline, **self._options
-        )
+    def called(self) -> Any:
+        return _Called(self._function, {}, _OPTIONS | {"nogil": True}, KernelPipeline)
 
     @cached_property
-    def _called(self) -> Callable[..., Any]:
-        return kernel(self._function)
+    def linked(self) -> Any:
+        options = _OPTIONS | self._options | {"no_cpython_wrapper": True}
+        return _Linked(self._function, {}, options, RoutinePipeline)
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        return self._called(*arguments, **named)
+        return self.called(*arguments, **named)
 
 
-typeof_impl.register(_Routine)(lambda routine, _: numba.typeof(routine.linked))
+typeof_impl.register(_Compiled)(lambda function, _: numba.typeof(function.linked))
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
-    dispatcher = _compile(
-        function, nogil=True, cache=True, pipeline_class=_pipeline(_KernelLibrary)
-    )
-    # numba watches only a kernel's own file, so after an upgrade it would run stale callees.
-    dispatcher._cache._cache_file._source_stamp = digest_with_imports(
-        Path(function.__code__.co_filename)
-    )
-    return cast(Function, dispatcher)
+    """Compile a function that Python calls. It releases the GIL, and is kept on disk."""
+    return cast(Function, _Compiled(function))
 
 
-def routine(function: Function, **options: Any) -> Function:
-    """Compile a function into the kernels that call it. Tests may call it too."""
-    return cast(Function, _Routine(function, options))
+def routine(function: Function) -> Function:
+    """Compile a part of a kernel. Python may call any part too, as a kernel of its own."""
+    return cast(Function, _Compiled(function))
 
 
 def inner(function: Function) -> Function:
     """Compile a routine without reference counting. It must not make or return an array."""
-    return routine(function, _nrt=False)
+    return cast(Function, _Compiled(function, _nrt=False))
 
 
 def inline(function: Function) -> Function:
     """Compile an `inner` routine of a few lines into each of its callers."""
-    return routine(function, _nrt=False, forceinline=True)
+    return cast(Function, _Compiled(function, _nrt=False, forceinline=True))

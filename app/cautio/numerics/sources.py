@@ -1,4 +1,4 @@
-"""A key for compiled code that changes whenever any source that it may call does."""
+"""The source files on which compiled code depends, so that it is never run once one has changed."""
 
 import ast
 import hashlib
@@ -6,19 +6,19 @@ from functools import cache
 from pathlib import Path
 
 
-def digest_with_imports(source: Path) -> str:
-    """Of a module and every module of its own package that it imports, however indirectly."""
+def with_imports(source: Path) -> set[Path]:
+    """A module and every module of its own package that it imports, however indirectly."""
     seen, waiting = {source}, [source]
     while waiting:
         found = _imported(waiting.pop()) - seen
         seen |= found
         waiting += found
-    return hashlib.sha256(b"".join(sorted(map(_digest, seen)))).hexdigest()
+    return seen
 
 
 @cache
-def _digest(source: Path) -> bytes:
-    return hashlib.sha256(source.read_bytes()).digest()
+def digest(source: Path) -> str:
+    return hashlib.sha256(source.read_bytes()).hexdigest()
 
 
 @cache
