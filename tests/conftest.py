@@ -1,14 +1,7 @@
 import pytest
 
-from cautio.warm_up import warm_up
 from tests.helpers import running_server
 from tests.processes import Postgres
-
-
-@pytest.fixture(scope="session", autouse=True)
-def compiled():
-    """Compile once, so that no test's time limit is spent on it."""
-    warm_up()
 
 
 @pytest.fixture(scope="session")

@@ -73,6 +73,7 @@ class Library(Calls):
     def _watching(self, work: Callable[[Callable[[str], "Call"]], Result]) -> Result:
         """The work has a thread of its own, since Ctrl-C cannot interrupt a kernel."""
         from cautio.numerics.deadlines import cancel, deadline_in
+        from cautio.numerics.jit import compiling
         from cautio.questions.call import Call
 
         switch, outcome, progress = deadline_in(0.0), list[Any](), list[Any]([READING, None])
@@ -103,7 +104,7 @@ class Library(Calls):
                 thread.start()
                 while not outcome:
                     thread.join(_REFRESH_SECONDS)
-                    status.show(*progress)
+                    status.show(*([waiting] if (waiting := compiling()) else progress))
             except KeyboardInterrupt:
                 cancel(switch)
                 thread.join(_STOPPING_SECONDS)

@@ -1,11 +1,11 @@
-"""Compile or load every kernel before the first request."""
+"""Small questions that between them run every kernel, in parts that can be compiled apart."""
 
 import gc
 from typing import Any
 
 import numpy as np
 
-from cautio.interface.uploads import Model
+from cautio.interface.uploads import Log, Model
 from cautio.library import HERE
 from cautio.lipschitz.methods import bound
 from cautio.lipschitz.problem import TRUST_REGION
@@ -17,62 +17,71 @@ from cautio.questions.call import Call
 from cautio.questions.limits import QuestionLimits
 
 _PATIENT: dict[str, Any] = {"time_limit": 1e6}
+_ONES = {"dynamics": 1.0, "reward": 1.0}
+_SLOPES: dict[str, Any] = {"lipschitz": _ONES, "tolerance": {"dynamics": 0.1, "reward": 0.1}}
+_CURVED: dict[str, Any] = _SLOPES | {"curvature": _ONES}
 
 
-def warm_up(logs: bool = True, models: bool = True) -> None:
-    # The compiler makes millions of objects, which the collector would visit again and again.
-    gc.disable()
-    try:
-        if logs:
-            _ask_of_logs()
-        if models:
-            _ask_of_models()
-    finally:
-        gc.enable()
-    gc.collect()
-    gc.freeze()
-
-
-def _ask_of_logs() -> None:
-    """Ask each kind of question once, of a system that is large enough to reach every path."""
-    x = np.linspace(0.0, 1.0, 1200)
-    log = HERE.read(
-        {"obs": x, "next_obs": np.cos(x), "reward": np.sin(x), "action": np.arange(1200) % 2}
+def _log(rows: int = 1200) -> Log:
+    """By default, large enough to reach every path."""
+    x = np.linspace(0.0, 1.0, rows)
+    return HERE.read(
+        {"obs": x, "next_obs": np.cos(x), "reward": np.sin(x), "action": np.arange(rows) % 2}
     )
-    ones = {"dynamics": 1.0, "reward": 1.0}
-    assumed: dict[str, Any] = {
-        "lipschitz": ones,
-        "curvature": ones,
-        "tolerance": {"dynamics": 0.1, "reward": 0.1},
-    }
-    answer = HERE.bound(log, [0.3], [0, 1], **assumed, **_PATIENT)
+
+
+def _search() -> None:
+    HERE.best_sequence(_log(20), [0.3], **_SLOPES, **_PATIENT)
+
+
+def _bounds() -> None:
+    HERE.bound(_log(20), [0.3], [0, 1], **_SLOPES, **_PATIENT)
+
+
+def _tubes() -> None:
+    log = _log()
+    answer = HERE.bound(log, [0.3], [0, 1], **_CURVED, **_PATIENT)
     HERE.verify(answer.certificate, log, **_PATIENT)
-    HERE.best_sequence(log, [0.3], horizon=8, method="cgrl", top=1, **assumed)
-    HERE.next_measurements(log, [0.3], method="exact", count=1, **assumed, **_PATIENT)
-    HERE.best_sequence(log, [0.3], top=1, **assumed, **_PATIENT)
-    HERE.dispersion(log, {"low": [0.0], "high": [0.01]}, **assumed, **_PATIENT)
+    HERE.best_sequence(log, [0.3], top=1, **_CURVED, **_PATIENT)
+
+
+def _other_questions() -> None:
+    log = _log()
+    HERE.best_sequence(log, [0.3], horizon=8, method="cgrl", top=1, **_SLOPES)
+    HERE.next_measurements(log, [0.3], method="exact", count=1, **_SLOPES, **_PATIENT)
+    HERE.dispersion(log, {"low": [0.0], "high": [0.01]}, **_SLOPES, **_PATIENT)
     # Through a question, these would import CVXPY.
     call = Call(QuestionLimits(), lambda *_: log._content, deadline_in(1e6))
-    problem = Question(dataset=log.id, **assumed).context(call).problem(np.array([0.3]), [0, 1])
+    problem = Question(dataset=log.id, **_SLOPES).context(call).problem(np.array([0.3]), [0, 1])
     compile_rounds(problem, bound(problem, TRUST_REGION))
 
 
-def _ask_of_models() -> None:
-    def model(header: str, entries: str) -> Model:
-        rewards = "R: 0 : 0 : * : * : 1\nR: 1 : 1 : * : * : 1"
-        text = f"discount: 0.5\n{header}\nstates: 2\nT: * : * : * : 0.5\n{rewards}\n{entries}"
-        return HERE.read_model(text.encode())
+def _model(header: str, entries: str) -> Model:
+    rewards = "R: 0 : 0 : * : * : 1\nR: 1 : 1 : * : * : 1"
+    text = f"discount: 0.5\n{header}\nstates: 2\nT: * : * : * : 0.5\n{rewards}\n{entries}"
+    return HERE.read_model(text.encode())
 
-    (mdp := model("actions: 2", "")).plan(**_PATIENT)
-    hidden = model("actions: 2\nobservations: 2", "T: * identity\nO: * 0.8 0.2 0.2 0.8")
-    hidden.plan(representation="predictive", **_PATIENT)
-    hidden.plan(**_PATIENT)
-    team = model("agents: 2\nactions:\n2\n2\nobservations:\n2\n2", "O: * : uniform")
+
+def _hidden_model() -> Model:
+    return _model("actions: 2\nobservations: 2", "T: * identity\nO: * 0.8 0.2 0.2 0.8")
+
+
+def _plans() -> None:
+    _model("actions: 2", "").plan(**_PATIENT)
+    _hidden_model().plan(representation="predictive", **_PATIENT)
+    _hidden_model().plan(**_PATIENT)
+
+
+def _teams() -> None:
+    team = _model("agents: 2\nactions:\n2\n2\nobservations:\n2\n2", "O: * : uniform")
     team.plan(horizon=3, **_PATIENT)
     team.plan(horizon=3, method="dynamic-programming", **_PATIENT)
     # A search this easy never has to try a rule.
     joint_actions(np.ones(1, np.int64), np.ones(1, np.int64), np.zeros(1, np.int64))
 
+
+def _learning() -> None:
+    mdp, hidden = _model("actions: 2", ""), _hidden_model()
     options = {"representation": "controller", "memory": 2, "iterations": 1, "restarts": 1}
     hidden.simulate(
         hidden.policy_gradient(**options, **_PATIENT).policy, horizon=2, episodes=2, **_PATIENT
@@ -82,3 +91,16 @@ def _ask_of_models() -> None:
     )
     shown.imitate(rank=1, method="likelihood", window=1, **_PATIENT)
     mdp.inverse_reinforcement(shown, np.eye(2), iterations=1, **_PATIENT)
+
+
+# In the order of compiling. The README's first example needs the first two.
+PARTS = (_search, _bounds, _tubes, _other_questions, _plans, _teams, _learning)
+
+
+def warm_up() -> None:
+    """Load every kernel into this process, and compile any that is not on disk."""
+    for part in PARTS:
+        part()
+    # What exists by now lasts, so the collector need not visit it again.
+    gc.collect()
+    gc.freeze()

@@ -1,6 +1,8 @@
 """The `cautio` command. Each command imports what it needs, so that `--help` is instant."""
 
 import json
+import os
+import sys
 from typing import Annotated
 
 import typer
@@ -15,8 +17,16 @@ app.add_typer(models.app)
 
 
 @app.callback()
-def main() -> None:
+def main(context: typer.Context) -> None:
     """Certified worst-case returns from logged transitions of an unknown system."""
+    context.call_on_close(_abandon_compiler)
+
+
+def _abandon_compiler() -> None:
+    """After Ctrl-C it may still be running, and Python's own exit would wait for it or crash."""
+    jit = sys.modules.get("cautio.numerics.jit")
+    if jit and jit.compiling():
+        os._exit(130)
 
 
 @app.command()
@@ -25,9 +35,17 @@ def serve(
     port: Port = 8000,
 ) -> None:
     """Start the service. On any address but loopback it requires a key."""
+    from cautio.server.ports import listen
+
+    try:
+        sockets = listen(host, port)
+    except (OSError, UnicodeError) as error:
+        typer.echo(f"Cannot listen on {host}:{port}: {error}. Change --host or --port.", err=True)
+        raise typer.Exit(2) from None
+
     from cautio.server import processes
 
-    processes.serve(host, port)
+    processes.serve(host, sockets)
 
 
 @app.command()
@@ -63,15 +81,20 @@ def new_key() -> None:
 @app.command("compile")
 def compile_kernels() -> None:
     """Compile the solvers now, so that the first start is quick."""
-    from concurrent.futures import ProcessPoolExecutor
-    from multiprocessing import get_context
+    from cautio.compilation import Compilation
+    from cautio.interface.status import Status
+    from cautio.numerics.kernel_files import is_sealed, writable_folder
 
-    from cautio.warm_up import warm_up
-
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        for_models = pool.submit(warm_up, logs=False)
-        warm_up(models=False)
-        for_models.result()
+    if not (writable_folder() or is_sealed()):
+        typer.echo("No folder can keep the solvers. Set NUMBA_CACHE_DIR to one.", err=True)
+        raise typer.Exit(2)
+    (compilation := Compilation()).start()
+    with Status() as status:
+        while compilation.is_alive():
+            status.show(str(compilation))
+            compilation.join(0.1)
+    if compilation.error:
+        raise compilation.error
 
 
 @app.command()

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from cautio.lipschitz.lagrangian import fits_solver, lagrangian, needs_solver
 from cautio.lipschitz.problem import Problem
@@ -81,6 +80,7 @@ def _minimise(program: Program, tolerance: float, deadline: Deadline, iterations
     from cvxpy import Problem as Model
     from cvxpy.atoms.elementwise.sqrt import sqrt
     from cvxpy.atoms.sum_squares import sum_squares
+    from scipy import sparse
 
     d, size, count = program.dimension, len(program.cost), len(program.layout)
     linear, squares = sparse.lil_array((count, size)), sparse.lil_array((count, size))

@@ -1,17 +1,23 @@
 """The two long-running processes, a server and a worker, from start to clean stop."""
 
 import logging
+import os
 import signal
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from socket import socket
+from threading import Thread
 from typing import NoReturn
 
 from alembic.util import CommandError
 from pydantic import ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
+from cautio.compilation import Compilation
+from cautio.numerics.jit import compiling
+from cautio.numerics.kernel_files import is_sealed
 from cautio.server.http.access import configured_keys, is_loopback
 from cautio.server.http.server import run_server
 from cautio.server.http.service import Service
@@ -24,24 +30,26 @@ from cautio.server.store.store import Store
 from cautio.warm_up import warm_up
 
 _log = logging.getLogger("cautio")
+_PROGRESS_SECONDS = 10
 
 
-def serve(host: str, port: int) -> None:
+def serve(host: str, sockets: list[socket]) -> None:
     with _opened() as (settings, store, queue), ExitStack() as stack:
         owners = configured_keys(settings)
         if not owners and not is_loopback(host):
             if key := make_key(store.engine, replace=False):
                 print(f"Your API key, which is shown only this once: {key}", flush=True)
             owners = stored_keys(store.engine)
-        _load_solvers()
+        compilation = _load_solvers()
         if settings.run_jobs:
             stack.enter_context(Worker(settings, store, queue).working())
-        run_server(Service(settings, store, queue), owners, host, port)
+        run_server(Service(settings, store, queue, compilation), owners, sockets)
 
 
 def work() -> None:
     with _opened() as (settings, store, queue):
-        _load_solvers()
+        if compilation := _load_solvers():
+            compilation.join()
         with Worker(settings, store, queue).working():
             _log.info("The worker is ready")
             while True:
@@ -53,15 +61,31 @@ def new_key() -> str | None:
         return make_key(store.engine, replace=True)
 
 
-def _load_solvers() -> None:
-    _log.info("Loading the solvers. The first start compiles them, in two or three minutes.")
-    warm_up()
+def _load_solvers() -> Compilation | None:
+    """At once if they are compiled, and otherwise in the background."""
+    if is_sealed():
+        warm_up()
+        return None
+    (compilation := Compilation()).start()
+    Thread(target=_report, args=[compilation], daemon=True).start()
+    return compilation
+
+
+def _report(compilation: Compilation) -> None:
+    while compilation.is_alive():
+        _log.info("%s", compilation)
+        compilation.join(_PROGRESS_SECONDS)
+    if compilation.error:
+        _log.error("The solvers could not be compiled", exc_info=compilation.error)
+    else:
+        _log.info("The solvers are compiled")
 
 
 @contextmanager
 def _opened() -> Iterator[tuple[Settings, Store, Queue]]:
     for stop in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(stop, lambda *_: sys.exit(0))
+        # Python's own exit would wait for the compiler.
+        signal.signal(stop, lambda *_: os._exit(0) if compiling() else sys.exit(0))
     try:
         settings = Settings()
     except ValidationError as error:

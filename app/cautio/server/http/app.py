@@ -22,7 +22,7 @@ from cautio.server.http.observation import Observation, new_registry
 from cautio.server.http.openapi import openapi_document
 from cautio.server.http.page import add_pages
 from cautio.server.http.problems import handle_errors
-from cautio.server.http.service import Service, store_of
+from cautio.server.http.service import Service, json_response, store_of
 from cautio.server.jobs.service import continue_audit
 from cautio.server.store.store import Store
 from cautio.server.uploads import call_in
@@ -47,8 +47,10 @@ def create_app(service: Service, owners: dict[str, str]) -> FastAPI:
     app.add_middleware(Observation, registry)
 
     @app.get("/health")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
+    async def health() -> Response:
+        work = service.compilation
+        progress = {"compiling": {"done": work.done, "total": work.total}} if work else {}
+        return json_response({"status": "ok", **progress})
 
     @app.get("/metrics")
     async def metrics(request: Request) -> Response:

@@ -154,7 +154,13 @@ _BY_ID = {
 
 
 def _service_paths() -> dict[str, Any]:
-    status = {"type": "object", "properties": {"status": {"type": "string", "const": "ok"}}}
+    compiling = {
+        "description": "Present while a first start compiles the solvers, in so many parts.",
+        "type": "object",
+        "properties": {"done": {"type": "integer"}, "total": {"type": "integer"}},
+    }
+    fields = {"status": {"type": "string", "const": "ok"}, "compiling": compiling}
+    status = {"type": "object", "properties": fields}
     ready, text = (
         {"application/json": {"schema": status}},
         {"text/plain": {"schema": {"type": "string"}}},
@@ -162,7 +168,7 @@ def _service_paths() -> dict[str, Any]:
     return {
         "/health": {
             "get": _operation(
-                "health", "Answers once the service can compute", 200, ready, security=[]
+                "health", "Answers once the service takes questions", 200, ready, security=[]
             )
         },
         "/metrics": {"get": _operation("metrics", "Metrics for Prometheus", 200, text)},

@@ -1,19 +1,29 @@
 """Serve the application until a signal comes, and then stop cleanly."""
 
 import asyncio
+import logging
+import os
 import socket
+from types import FrameType
 
 import uvicorn
 
 from cautio.server.http.app import create_app
 from cautio.server.http.service import Service
 
+_log = logging.getLogger("cautio")
 # For cancelled work to answer, and for the answers to leave.
 _LAST_SECONDS = 3
 
 
 class _Server(uvicorn.Server):
     service: Service
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        # Work that waits for the compiler cannot be cancelled, and the store survives any end.
+        if self.service.compilation:
+            os._exit(0)
+        super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for gate in self.service.gates.values():
@@ -23,11 +33,9 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def run_server(service: Service, owners: dict[str, str], host: str, port: int) -> None:
+def run_server(service: Service, owners: dict[str, str], sockets: list[socket.socket]) -> None:
     config = uvicorn.Config(
         create_app(service, owners),
-        host=host,
-        port=port,
         log_config=None,
         # Uvicorn's own log would hold query strings.
         access_log=False,
@@ -38,4 +46,6 @@ def run_server(service: Service, owners: dict[str, str], host: str, port: int) -
     )
     server = _Server(config)
     server.service = service
-    server.run()
+    for host, port, *_ in (own.getsockname() for own in sockets):
+        _log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    server.run(sockets)

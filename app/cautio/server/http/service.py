@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import orjson
 from fastapi import Request, Response
 
+from cautio.compilation import Compilation
 from cautio.server.http.admission import Bodies, Gate
 from cautio.server.jobs.queue import Queue
 from cautio.server.settings import Settings
@@ -20,7 +21,10 @@ _WAITING_FOR_EACH_UPLOAD = 8
 class Service:
     """Each kind of work has its own gate, so that a flood of one leaves the others prompt."""
 
-    def __init__(self, settings: Settings, store: Store, queue: Queue) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, queue: Queue, compilation: Compilation | None
+    ) -> None:
+        self._compilation = compilation
         self.settings, self.store, self.queue, self.bodies = (
             settings,
             store,
@@ -33,6 +37,11 @@ class Service:
         self.lookups = Gate(_LOOKUP_THREADS, _WAITING_LOOKUPS, wait)
         self.submissions = Gate(_SUBMISSION_THREADS, settings.max_waiting, wait)
         self.gates = {name: gate for name, gate in vars(self).items() if isinstance(gate, Gate)}
+
+    @property
+    def compilation(self) -> Compilation | None:
+        """While it lasts."""
+        return self._compilation if self._compilation and self._compilation.is_alive() else None
 
     async def look_up(self, request: Request, work: Callable[[Store], Result]) -> Result:
         return await self.lookups.run(request, lambda _: work(store_of(request)))

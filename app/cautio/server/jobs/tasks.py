@@ -12,6 +12,7 @@ import orjson
 
 from cautio.catalogue import resolve
 from cautio.errors import StorageError, TimeLimitError
+from cautio.numerics import clock
 from cautio.numerics.deadlines import Deadline, deadline_in, is_cancelled
 from cautio.operations.batch import Batch, BatchRequest
 from cautio.operations.requests import DataRequest
@@ -65,12 +66,12 @@ class Work:
         return Batch(self.request, self._call())
 
     def _call(self) -> Call:
-        began, last = time.monotonic(), -math.inf
+        began, last = clock.now(), -math.inf
         allowed = self.request.time_limit or self.settings.default_time_limit
 
         def report(bounds: Bounds) -> None:
             nonlocal last
-            if (now := time.monotonic()) - last >= _REPORT_SECONDS:
+            if (now := clock.now()) - last >= _REPORT_SECONDS:
                 best: BestSoFar = {"lower_bound": bounds.low, "limit": bounds.high}
                 with suppress(StorageError):
                     self.store.jobs.advance(
@@ -108,14 +109,14 @@ class Work:
     def _improving(self) -> Any:
         """Ask again with ever more time, so that there is always a best answer so far."""
         allowed = self.request.time_limit or self.settings.default_time_limit
-        began, seconds = time.monotonic(), _FIRST_LOOK_SECONDS
+        began, seconds = clock.now(), _FIRST_LOOK_SECONDS
         while 2 * _GROWTH * seconds <= allowed:
-            asked = time.monotonic()
+            asked = clock.now()
             try:
                 answer = self._ask(self.job.kind, seconds)
             except TimeLimitError:
                 answer = None
-            taken, spent = time.monotonic() - asked, time.monotonic() - began
+            taken, spent = clock.now() - asked, clock.now() - began
             if is_cancelled(self.switch):
                 raise InterruptionError
             if answer and taken < _UNHURRIED * seconds:
@@ -130,7 +131,7 @@ class Work:
             if answer and not _is_cut_short(answer):
                 break
             seconds *= _GROWTH
-        return self._ask(self.job.kind, max(allowed - (time.monotonic() - began), 0.5 * allowed))
+        return self._ask(self.job.kind, max(allowed - (clock.now() - began), 0.5 * allowed))
 
     def _split(self, job: Job) -> None:
         jobs = self.store.jobs
