@@ -1,15 +1,26 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+KERNEL_TESTS := tests/test_recorded.py tests/reachability/test_worlds.py tests/pomdp/test_psr.py \
+	tests/test_bounds_checking.py
 
-.PHONY: serve test lint bench paper slides openapi lock
+.PHONY: serve test test-slow test-bounds lint bench paper slides openapi lock
 
 serve: .venv/.runtime
 	$(BIN)/cautio serve --host 127.0.0.1 --port $(PORT)
 
 test: .venv/.dev
 	$(BIN)/cautio compile
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/.dev
+	$(BIN)/cautio compile
+	$(PYTEST) -m slow
+
+# These kernels are kept apart from the usual ones.
+test-bounds: .venv/.dev
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) -m "not slow" $(KERNEL_TESTS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

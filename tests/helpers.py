@@ -82,8 +82,8 @@ def stored_episodes(content, columns=None, observes_first=None, model=None):
 
 
 def stored_content(path):
-    shelf, id = path.split("/")
-    return _store().shelves[shelf].get(id)
+    repository, id = path.split("/")
+    return _store().repositories[repository].get(id)
 
 
 def shared_file(name):

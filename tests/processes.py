@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -37,6 +38,11 @@ def needed(name, folders=()):
 
 def unprivileged(user):
     return {"user": user, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+
+
+def heed_ctrl_c():
+    """A shell's background job ignores it, and so would a child of these tests."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def free_port():

@@ -23,7 +23,7 @@ def test_no_compiled_function_mixes_a_comprehension_with_other_statements():
     mixed = [
         function.name
         for function in compiled
-        if len(function.body) > 1
+        if len(function.body) > 1 + bool(ast.get_docstring(function))
         and any(isinstance(node, CLOSURES) for line in function.body for node in ast.walk(line))
     ]
     assert mixed == []

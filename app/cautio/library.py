@@ -29,14 +29,16 @@ _LONGEST_SECONDS = 1e9
 
 
 class Library(Calls):
-    def __init__(self) -> None:
+    def __init__(self, limits: "QuestionLimits | None" = None) -> None:
+        """By default the limits are those of the environment."""
+        self._given_limits = limits
         self._held: WeakValueDictionary[tuple[str, str], Any] = WeakValueDictionary()
 
     @cached_property
     def _limits(self) -> "QuestionLimits":
         from cautio.questions.limits import QuestionLimits
 
-        return QuestionLimits(max_time_limit=_LONGEST_SECONDS)
+        return self._given_limits or QuestionLimits(max_time_limit=_LONGEST_SECONDS)
 
     def _find(self, kind: str, id: str, field: str) -> Any:
         if (content := self._held.get((kind, id))) is None:

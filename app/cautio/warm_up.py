@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cautio.interface.uploads import Log, Model
-from cautio.library import HERE
+from cautio.library import Library
 from cautio.lipschitz.methods import bound
 from cautio.lipschitz.problem import TRUST_REGION
 from cautio.lipschitz.scs import compile_rounds
@@ -16,7 +16,9 @@ from cautio.pomdp.teams.occupancy import joint_actions
 from cautio.questions.call import Call
 from cautio.questions.limits import QuestionLimits
 
-_PATIENT: dict[str, Any] = {"time_limit": 1e6}
+# The limits in the environment are for users' questions, and may be too low for these.
+_LIMITS = QuestionLimits.model_construct(default_time_limit=1e6)
+_LIBRARY = Library(_LIMITS)
 _ONES = {"dynamics": 1.0, "reward": 1.0}
 _SLOPES: dict[str, Any] = {"lipschitz": _ONES, "tolerance": {"dynamics": 0.1, "reward": 0.1}}
 _CURVED: dict[str, Any] = _SLOPES | {"curvature": _ONES}
@@ -25,33 +27,33 @@ _CURVED: dict[str, Any] = _SLOPES | {"curvature": _ONES}
 def _log(rows: int = 1200) -> Log:
     """By default, large enough to reach every path."""
     x = np.linspace(0.0, 1.0, rows)
-    return HERE.read(
+    return _LIBRARY.read(
         {"obs": x, "next_obs": np.cos(x), "reward": np.sin(x), "action": np.arange(rows) % 2}
     )
 
 
 def _search() -> None:
-    HERE.best_sequence(_log(20), [0.3], **_SLOPES, **_PATIENT)
+    _LIBRARY.best_sequence(_log(20), [0.3], **_SLOPES)
 
 
 def _bounds() -> None:
-    HERE.bound(_log(20), [0.3], [0, 1], **_SLOPES, **_PATIENT)
+    _LIBRARY.bound(_log(20), [0.3], [0, 1], **_SLOPES)
 
 
 def _tubes() -> None:
     log = _log()
-    answer = HERE.bound(log, [0.3], [0, 1], **_CURVED, **_PATIENT)
-    HERE.verify(answer.certificate, log, **_PATIENT)
-    HERE.best_sequence(log, [0.3], top=1, **_CURVED, **_PATIENT)
+    answer = _LIBRARY.bound(log, [0.3], [0, 1], **_CURVED)
+    _LIBRARY.verify(answer.certificate, log)
+    _LIBRARY.best_sequence(log, [0.3], top=1, **_CURVED)
 
 
 def _other_questions() -> None:
     log = _log()
-    HERE.best_sequence(log, [0.3], horizon=8, method="cgrl", top=1, **_SLOPES)
-    HERE.next_measurements(log, [0.3], method="exact", count=1, **_SLOPES, **_PATIENT)
-    HERE.dispersion(log, {"low": [0.0], "high": [0.01]}, **_SLOPES, **_PATIENT)
+    _LIBRARY.best_sequence(log, [0.3], horizon=8, method="cgrl", top=1, **_SLOPES)
+    _LIBRARY.next_measurements(log, [0.3], method="exact", count=1, **_SLOPES)
+    _LIBRARY.dispersion(log, {"low": [0.0], "high": [0.01]}, **_SLOPES)
     # Through a question, these would import CVXPY.
-    call = Call(QuestionLimits(), lambda *_: log._content, deadline_in(1e6))
+    call = Call(_LIMITS, lambda *_: log._content, deadline_in(1e6))
     problem = Question(dataset=log.id, **_SLOPES).context(call).problem(np.array([0.3]), [0, 1])
     compile_rounds(problem, bound(problem, TRUST_REGION))
 
@@ -59,7 +61,7 @@ def _other_questions() -> None:
 def _model(header: str, entries: str) -> Model:
     rewards = "R: 0 : 0 : * : * : 1\nR: 1 : 1 : * : * : 1"
     text = f"discount: 0.5\n{header}\nstates: 2\nT: * : * : * : 0.5\n{rewards}\n{entries}"
-    return HERE.read_model(text.encode())
+    return _LIBRARY.read_model(text.encode())
 
 
 def _hidden_model() -> Model:
@@ -67,15 +69,15 @@ def _hidden_model() -> Model:
 
 
 def _plans() -> None:
-    _model("actions: 2", "").plan(**_PATIENT)
-    _hidden_model().plan(representation="predictive", **_PATIENT)
-    _hidden_model().plan(**_PATIENT)
+    _model("actions: 2", "").plan()
+    _hidden_model().plan(representation="predictive")
+    _hidden_model().plan()
 
 
 def _teams() -> None:
     team = _model("agents: 2\nactions:\n2\n2\nobservations:\n2\n2", "O: * : uniform")
-    team.plan(horizon=3, **_PATIENT)
-    team.plan(horizon=3, method="dynamic-programming", **_PATIENT)
+    team.plan(horizon=3)
+    team.plan(horizon=3, method="dynamic-programming")
     # A search this easy never has to try a rule.
     joint_actions(np.ones(1, np.int64), np.ones(1, np.int64), np.zeros(1, np.int64))
 
@@ -83,14 +85,12 @@ def _teams() -> None:
 def _learning() -> None:
     mdp, hidden = _model("actions: 2", ""), _hidden_model()
     options = {"representation": "controller", "memory": 2, "iterations": 1, "restarts": 1}
-    hidden.simulate(
-        hidden.policy_gradient(**options, **_PATIENT).policy, horizon=2, episodes=2, **_PATIENT
-    )
-    shown = HERE.read_episodes(
+    hidden.simulate(hidden.policy_gradient(**options).policy, horizon=2, episodes=2)
+    shown = _LIBRARY.read_episodes(
         {"episode": range(4), "state": [0] * 4, "action": [0] * 4}, model=mdp
     )
-    shown.imitate(rank=1, method="likelihood", window=1, **_PATIENT)
-    mdp.inverse_reinforcement(shown, np.eye(2), iterations=1, **_PATIENT)
+    shown.imitate(rank=1, method="likelihood", window=1)
+    mdp.inverse_reinforcement(shown, np.eye(2), iterations=1)
 
 
 # In the order of compiling. The README's first example needs the first two.

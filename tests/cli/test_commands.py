@@ -16,7 +16,7 @@ from cautio.cli.options import MethodName
 from cautio.interface.text import at_least, at_most
 from cautio.lipschitz.problem import METHODS
 from tests.helpers import ROOT, ask, without
-from tests.processes import eventually
+from tests.processes import eventually, heed_ctrl_c
 from tests.workloads import long_audit
 
 LOG = str(ROOT / "examples/dosing.csv")
@@ -190,6 +190,7 @@ def test_help_and_a_plain_verify_load_no_numeric_library(arguments):
     assert not loaded & {"numpy", "numba", "scipy", "pyarrow"}
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_a_bar_and_ctrl_c_deletes_the_job(server, tmp_path):
     log, _ = long_audit(20)
     np.savez(tmp_path / "log.npz", **log)
@@ -213,7 +214,8 @@ def test_a_terminal_shows_a_bar_and_ctrl_c_deletes_the_job(server, tmp_path):
         return shown
 
     with ExitStack() as stack:
-        process = subprocess.Popen(command, stderr=side, env=os.environ | {"TERM": "xterm"})
+        variables = os.environ | {"TERM": "xterm"}
+        process = subprocess.Popen(command, stderr=side, env=variables, preexec_fn=heed_ctrl_c)
         stack.callback(process.kill)
         stack.callback(os.close, terminal)
         stack.callback(os.close, side)

@@ -69,7 +69,7 @@ OFFSET = [
 ]
 
 
-@pytest.mark.parametrize("horizon", [2, 20])
+@pytest.mark.parametrize("horizon", [2, pytest.param(20, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "changes",
     [

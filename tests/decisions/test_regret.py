@@ -82,6 +82,7 @@ def transitions_to_decide(seed, guided, most=300):
     return most
 
 
+@pytest.mark.slow
 def test_suggested_measurements_decide_with_at_most_half_the_transitions():
     guided, uniform = (
         np.median([transitions_to_decide(seed, is_guided) for seed in range(9)])

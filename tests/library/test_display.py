@@ -58,7 +58,7 @@ def test_steps_that_rest_on_the_range_show_in_the_repr():
     answer = cautio.bound(RUNS, START, ["left"] * 4, upper=True, **scope, **ASSUMED)
     assert re.search(r" steps_on_range=3.* upper_steps_on_range=3", repr(answer))
     assert len(answer.to_frame()) == 4
-    assert len(answer.plot().data[0].y) == 1
+    assert len(answer.plot().data[0].y) == 2
 
 
 def test_users_text_is_escaped(calls):

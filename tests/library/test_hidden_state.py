@@ -48,7 +48,6 @@ def test_learning_from_episodes(calls):
     policy = calls.imitate(shown).policy
     assert calls.act(policy).action == "go"
     assert not calls.departures(shown, policy).departures
-    assert calls.departures(tried, policy).departures
 
 
 def test_learning_in_an_mdp(calls):

@@ -22,7 +22,7 @@ def test_a_proposal_gives_a_true_and_narrow_bound(calls, log):
 
 
 def test_a_log_with_no_proposal_says_why(calls):
-    few = RUNS[0][:3]
+    few = RUNS[0][:12]
     found = calls.diagnose(few)
     assert (type(found), found.proposal) == (cautio.Diagnostics, None)
     with pytest.raises(cautio.InvalidInputError) as caught:

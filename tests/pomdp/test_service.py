@@ -128,7 +128,8 @@ def test_models_and_episodes_that_were_stored_in_format_1_open_whole(tmp_path):
     shutil.copytree(ROOT / "tests/data/models_1", tmp_path / "data")
     store = Store.open(Settings(data_dir=tmp_path / "data", database_url=None))
     model, episodes = (
-        shelf.get(shelf.page(None, 1)[0][0]["id"]) for shelf in (store.models, store.episodes)
+        repository.get(repository.page(None, 1)[0][0]["id"])
+        for repository in (store.models, store.episodes)
     )
     store.close()
     assert (model.states, model.discount) == (("left", "right"), 0.95)

@@ -16,7 +16,7 @@ from cautio.checker.tree import tree_value
 _REWARDS = ("chain_reward", "model_reward", "known_reward")
 
 
-class _Ledger:
+class _Return:
     """The return so far is at least level + Σ slopes[s]·(error s of the enclosure)."""
 
     def __init__(self, tick: Callable[[], None]) -> None:
@@ -43,7 +43,7 @@ def tube_value(question: Question, proof: Json) -> Fraction:
     steps, horizon = list(proof["steps"]), len(question.actions)
     covered = len(list(proof["boxes"])) if "nodes" in proof else 0
     proof.require(covered <= len(steps) <= horizon, "has too many or too few steps")
-    enclosure, ledger = _around(balls[0]), _Ledger(question.tick)
+    enclosure, total = _around(balls[0]), _Return(question.tick)
     is_inside = question.starts_inside and _is_inside(question, enclosure)
     for t, step in enumerate(steps):
         question.tick()
@@ -59,20 +59,20 @@ def tube_value(question: Question, proof: Json) -> Fraction:
         )
         if t >= covered:
             level, slope = _floor(question, balls, enclosure, frame, step, t)
-            ledger.level += question.discounted(t, level)
+            total.level += question.discounted(t, level)
             if slope:
-                ledger.add_slope(enclosure, question.discount**t, slope)
+                total.add_slope(enclosure, question.discount**t, slope)
         if not is_carried:
-            ledger.close(enclosure)
+            total.close(enclosure)
         enclosure = following or enclosure
-    ledger.close(enclosure)
-    ledger.level += question.range_floor(len(steps), horizon)
+    total.close(enclosure)
+    total.level += question.range_floor(len(steps), horizon)
     if "nodes" in proof:
         proof["boxes"].require(covered > 0, "is empty")
-        ledger.level += tree_value(
+        total.level += tree_value(
             replace(question, actions=question.actions[:covered]), balls, proof
         )
-    return ledger.level
+    return total.level
 
 
 def _around(ball: Ball) -> Enclosure:

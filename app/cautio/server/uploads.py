@@ -21,7 +21,7 @@ def call_in(store: Store, settings: Settings, following: Deadline | None = None)
     def find(kind: str, id: str, field: str) -> Any:
         if kind == "datasets":
             return SimpleNamespace(within=partial(store.datasets.within, id))
-        return store.shelves[kind].get(id, field)
+        return store.repositories[kind].get(id, field)
 
     return Call(settings, find, deadline_in(0.0, following), audits=store.jobs.passes)
 

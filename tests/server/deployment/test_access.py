@@ -8,6 +8,8 @@ from tests.helpers import ROOT, running_server
 from tests.processes import Deployment
 from tests.workloads import batch, ended, endless, submit
 
+pytestmark = pytest.mark.slow
+
 CSV = (ROOT / "examples/dosing.csv").read_bytes()
 ALICE, BOB = ({"Authorization": f"Bearer {name}-0123456789abcdef"} for name in ("alice", "bob"))
 KEYS = "alice:alice-0123456789abcdef, bob-0123456789abcdef"

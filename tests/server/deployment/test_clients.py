@@ -16,6 +16,8 @@ from tests.helpers import ROOT, running_server
 from tests.processes import needed
 from tests.workloads import endless, long_audit
 
+pytestmark = pytest.mark.slow
+
 KEY, LOG = "0123456789abcdef", ROOT / "examples/dosing.csv"
 QUESTION = {"initial_state": [0.22, 0.27], "actions": ["dose", "rest"]}
 LIPSCHITZ = {"lipschitz": {"dynamics": 0.85, "reward": 1.2}}

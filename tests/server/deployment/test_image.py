@@ -20,6 +20,8 @@ from tests.helpers import ROOT
 from tests.processes import connected, free_port, needed, unprivileged
 from tests.test_docs import json_blocks
 
+pytestmark = pytest.mark.slow
+
 
 def instructions():
     text = (ROOT / "Dockerfile").read_text().replace("\\\n", " ")
@@ -79,6 +81,22 @@ class Replay:
             self.commands[name] = json.loads(rest[rest.index("[") :])
 
 
+def kernels_in(root):
+    return {path: path.stat().st_mtime for path in root.rglob("*.kernel")}
+
+
+def assert_runs_the_readmes_python_read_only(replay):
+    """From the wheel, outside the checkout and, for root, as a user who did not compile it."""
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert len(code.strip().splitlines()) == 5
+    shutil.copytree(ROOT / "examples", replay.root / "examples")
+    options = replay.options() | {"cwd": replay.root} | unprivileged("daemon")
+    replay.shell('chmod -R a-w "$NUMBA_CACHE_DIR"')
+    printed = subprocess.check_output(["python", "-c", code], text=True, **options)
+    replay.shell('chmod -R u+w "$NUMBA_CACHE_DIR"')
+    assert re.fullmatch(r"\['dose', 'rest'\] 0\.69\d+ True\n", printed)
+
+
 def test_the_images_own_steps_install_and_serve_the_readmes_example():
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
@@ -86,7 +104,8 @@ def test_the_images_own_steps_install_and_serve_the_readmes_example():
         replay, port = Replay(root), free_port()
         for name, rest in instructions():
             replay.step(name, rest)
-        kernels = {path: path.stat().st_mtime for path in root.glob("home/cautio/kernels/*/*.nbc")}
+        kernels = kernels_in(root)
+        assert_runs_the_readmes_python_read_only(replay)
         replay.variables["CAUTIO_PORT"] = str(port)
         assert (
             subprocess.run(
@@ -109,11 +128,7 @@ def test_the_images_own_steps_install_and_serve_the_readmes_example():
         ).json()
         assert_shows(json_blocks("README.md")[0], answer)
         assert (root / "data/cautio.db").stat().st_uid != 0
-        assert (
-            kernels
-            == {p: p.stat().st_mtime for p in root.glob("home/cautio/kernels/*/*.nbc")}
-            != {}
-        )
+        assert kernels == kernels_in(root) != {}
         process.terminate()
         assert process.wait(30) == 0
 

@@ -4,6 +4,8 @@ from cautio.server.settings import Settings
 from tests.helpers import running_server
 from tests.limits import LIMITS, cap_memory
 
+pytestmark = pytest.mark.slow
+
 LOWERED = {
     "max_body_bytes": 20_000,
     "max_dimensions": 100,

@@ -12,6 +12,8 @@ from tests.helpers import REFERENCE, ask, running_server
 from tests.processes import eventually, gauge, sent
 from tests.workloads import ended, endless, submit
 
+pytestmark = pytest.mark.slow
+
 SMALL = example_request("bounds")
 
 
@@ -99,15 +101,15 @@ def test_sixty_four_clients_get_the_answers_that_they_get_alone(server):
     assert together == [ask("bounds", request) for request in requests] * 4
 
 
-def test_memory_is_flat_over_ten_thousand_requests():
+def test_memory_is_flat_over_thousands_of_requests():
     paths = ["bounds", "bounds/curvature", "best-sequence", "certificates/verify"]
     bodies = [(f"/v1/{path}", json.dumps(example_request(path))) for path in paths] + [
         ("/v1/bounds", "{")
     ]
     with running_server(log_level="warning") as server:
         sizes = []
-        for rounds in (200, 2000):
+        for rounds in (100, 600):
             for path, body in bodies * rounds:
                 server.post(path, content=body)
             sizes.append(psutil.Process(server.process.pid).memory_info().rss)
-    assert sizes[1] - sizes[0] < 5 * 2**20
+    assert sizes[1] - sizes[0] < 3 * 2**20

@@ -11,6 +11,8 @@ from tests.helpers import ROOT, ask
 from tests.processes import Deployment, Postgres, eventually
 from tests.workloads import ended, endless, job_when, long_batch, submit
 
+pytestmark = pytest.mark.slow
+
 CSV = (ROOT / "examples/dosing.csv").read_bytes()
 
 

@@ -22,6 +22,8 @@ from tests.processes import eventually
 from tests.systems import transitions
 from tests.workloads import batch, ended, endless, job_when, long_audit, long_batch, submit
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(database_url):

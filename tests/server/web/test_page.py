@@ -12,6 +12,8 @@ from cautio import checker
 from tests.helpers import ROOT, running_server
 from tests.processes import eventually
 
+pytestmark = pytest.mark.slow
+
 DOSING = (ROOT / "examples/dosing.csv").read_text()
 
 

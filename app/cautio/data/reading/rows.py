@@ -129,7 +129,8 @@ def read_rows(source: Source, roles: Roles, limits: Limits) -> tuple[Rows, list[
         numbered = np.arange(len(starts)).repeat(np.diff(starts, append=count))
         columns[STORED_EPISODE] = Column(STORED_EPISODE, pa.array(numbered))
     labels, renumbered = actions.finish(np.concatenate(codes))
-    flags, in_text = np.zeros(count, np.uint8), np.concatenate(lines) if lines else None
+    is_text = sum(map(len, lines)) == count
+    flags, in_text = np.zeros(count, np.uint8), np.concatenate(lines) if is_text else None
     described = labels, table.coordinates(), table.sources(), columns, roles
     rows = Rows(table.finish(count), renumbered, flags, *described, np.arange(count), in_text)
     return rows, table.bits()

@@ -23,13 +23,13 @@ _SWEEPS = 6
 
 
 class Enclosure(NamedTuple):
-    """centre + Σ_s carriers[s]·e_s, with e_s within errors[s]. The sum is also within `sizes`."""
+    """centre + Σ_s generators[s]·e_s, with e_s within errors[s]. The sum is also within `sizes`."""
 
     centre: Floats
     sizes: Floats  # half-widths, then a radius
     generators: Floats
     errors: Floats  # by s, laid out like `sizes`
-    bulk: float  # Σ_s ‖carriers[s]‖·‖e_s‖ at most, which limits rounding errors
+    bulk: float  # Σ_s ‖generators[s]‖·‖e_s‖ at most, which limits rounding errors
 
 
 @routine

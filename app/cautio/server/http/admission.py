@@ -19,7 +19,7 @@ _PIECE_BYTES = 2**20
 _BLOCKING_SECONDS = 0.002
 
 
-class Gate:
+class Admission:
     """So many pieces of work run, so many wait, and the rest are refused. For one event loop."""
 
     def __init__(self, running: int, waiting: int, longest_wait: float) -> None:

@@ -21,7 +21,7 @@ def job_routes(service: Service) -> APIRouter:
         def add(body: bytes) -> Job:
             return submit(store_of(request), queue, settings, read_job(body, settings))
 
-        # Not the questions' gate: a job is the way out when that is full.
+        # Not the questions' admission: a job is the way out when that is full.
         async with service.bodies.read(request) as body:
             job = await service.submissions.run(request, lambda _: add(body))
         return json_response(described(job, settings), 202, Location=f"/v1/jobs/{job.id}")

@@ -83,12 +83,12 @@ class _Load(Collector):
         self._service = service
 
     def collect(self) -> Iterator[Metric]:
-        service, gates = self._service, self._service.gates.items()
+        service, admissions = self._service, self._service.admissions.items()
         yield _gauge(
-            "admitted", "Requests in the server", "gate", {n: g.admitted for n, g in gates}
+            "admitted", "Requests in the server", "gate", {n: g.admitted for n, g in admissions}
         )
         yield _gauge(
-            "waiting", "Those with no thread yet", "gate", {n: g.waiting for n, g in gates}
+            "waiting", "Those with no thread yet", "gate", {n: g.waiting for n, g in admissions}
         )
         yield GaugeMetricFamily("cautio_buffered_bytes", "Bodies in memory", service.bodies.held)
         with suppress(StorageError):

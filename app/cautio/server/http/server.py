@@ -26,9 +26,9 @@ class _Server(uvicorn.Server):
         super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        for gate in self.service.gates.values():
+        for admission in self.service.admissions.values():
             asyncio.get_running_loop().call_later(
-                self.service.settings.shutdown_grace, gate.cancel_all
+                self.service.settings.shutdown_grace, admission.cancel_all
             )
         await super().shutdown(sockets)
 

@@ -7,7 +7,7 @@ import orjson
 from fastapi import Request, Response
 
 from cautio.compilation import Compilation
-from cautio.server.http.admission import Bodies, Gate
+from cautio.server.http.admission import Admission, Bodies
 from cautio.server.jobs.queue import Queue
 from cautio.server.settings import Settings
 from cautio.server.store.store import Store
@@ -19,7 +19,7 @@ _WAITING_FOR_EACH_UPLOAD = 8
 
 
 class Service:
-    """Each kind of work has its own gate, so that a flood of one leaves the others prompt."""
+    """Each kind of work has its own admission, so that a flood of one leaves the others prompt."""
 
     def __init__(
         self, settings: Settings, store: Store, queue: Queue, compilation: Compilation | None
@@ -32,11 +32,15 @@ class Service:
             Bodies(settings),
         )
         uploads, wait = settings.max_uploads, settings.max_wait
-        self.questions = Gate(settings.max_running, settings.max_waiting, wait)
-        self.files = Gate(uploads, uploads * _WAITING_FOR_EACH_UPLOAD, wait)
-        self.lookups = Gate(_LOOKUP_THREADS, _WAITING_LOOKUPS, wait)
-        self.submissions = Gate(_SUBMISSION_THREADS, settings.max_waiting, wait)
-        self.gates = {name: gate for name, gate in vars(self).items() if isinstance(gate, Gate)}
+        self.questions = Admission(settings.max_running, settings.max_waiting, wait)
+        self.files = Admission(uploads, uploads * _WAITING_FOR_EACH_UPLOAD, wait)
+        self.lookups = Admission(_LOOKUP_THREADS, _WAITING_LOOKUPS, wait)
+        self.submissions = Admission(_SUBMISSION_THREADS, settings.max_waiting, wait)
+        self.admissions = {
+            name: admission
+            for name, admission in vars(self).items()
+            if isinstance(admission, Admission)
+        }
 
     @property
     def compilation(self) -> Compilation | None:

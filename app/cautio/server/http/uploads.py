@@ -25,19 +25,19 @@ def shelf_routes(service: Service, path: str) -> APIRouter:
     @router.get("")
     async def page(request: Request, limit: Limit = USUAL_PAGE, cursor: Cursor = None) -> Response:
         found, following = await service.look_up(
-            request, lambda store: store.shelves[path].page(cursor, limit)
+            request, lambda store: store.repositories[path].page(cursor, limit)
         )
         return json_response({path: found, "next": following})
 
     @router.get("/{id}")
     async def describe(request: Request, id: str) -> Response:
         return json_response(
-            await service.look_up(request, lambda store: store.shelves[path].describe(id))
+            await service.look_up(request, lambda store: store.repositories[path].describe(id))
         )
 
     @router.delete("/{id}")
     async def remove(request: Request, id: str) -> Response:
-        await service.look_up(request, lambda store: store.shelves[path].delete(id))
+        await service.look_up(request, lambda store: store.repositories[path].delete(id))
         return Response(status_code=204)
 
     return router

@@ -65,7 +65,7 @@ def submit(store: Store, queue: Queue, settings: Settings, job: Submission, **ma
     elif isinstance(job.request, DataRequest):
         store.datasets.describe(str(job.request.dataset))
     elif subject := resolve(job.kind).subject:
-        store.shelves[subject[0]].describe(subject[1])
+        store.repositories[subject[0]].describe(subject[1])
     added = store.jobs.add(job.kind, job.body, settings.max_jobs, **marks)
     # The job is safe already. A worker queues any that has no task.
     with suppress(StorageError):

@@ -13,12 +13,12 @@ from cautio.data.sample import Sample
 from cautio.data.view import View
 from cautio.errors import NotFoundError
 from cautio.server.store.database import datasets
-from cautio.server.store.repository import Loaded, Shelf
+from cautio.server.store.repository import Loaded, Repository
 
 _SCOPES_REMEMBERED = 32
 
 
-class Datasets(Shelf[Log]):
+class Datasets(Repository[Log]):
     table, noun, path = datasets, "data set", "datasets"
     field, content = "dataset", Log
 

@@ -43,7 +43,7 @@ def new_cache(most_bytes: int) -> Cache[Loaded]:
 
 
 @dataclass(frozen=True)
-class Shelf(Generic[Content]):
+class Repository(Generic[Content]):
     """One owner's. Owners of the same content share nothing, so neither can tell of the other."""
 
     table: ClassVar[Table]

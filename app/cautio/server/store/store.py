@@ -12,14 +12,14 @@ from cautio.server.store.database import LOCAL, connect, episodes, models
 from cautio.server.store.datasets import Datasets
 from cautio.server.store.files import sweep
 from cautio.server.store.jobs import Jobs
-from cautio.server.store.repository import Shelf, new_cache
+from cautio.server.store.repository import Repository, new_cache
 
 
-class Models(Shelf[Model]):
+class Models(Repository[Model]):
     table, noun, path, content = models, "model", "models", Model
 
 
-class EpisodeTables(Shelf[Episodes]):
+class EpisodeTables(Repository[Episodes]):
     table, noun, path, content = episodes, "table of episodes", "episodes", Episodes
 
 
@@ -39,22 +39,25 @@ class Store:
             (folder / name).mkdir(mode=0o700, parents=True, exist_ok=True)
         sweep(folder / "datasets")
         engine = connect(settings.database_url, folder)
-        shelf = engine, folder / "datasets", new_cache(settings.cache_bytes), LOCAL
+        repository = engine, folder / "datasets", new_cache(settings.cache_bytes), LOCAL
         return cls(
             engine,
-            Datasets(*shelf),
-            Models(*shelf),
-            EpisodeTables(*shelf),
+            Datasets(*repository),
+            Models(*repository),
+            EpisodeTables(*repository),
             Jobs(engine, folder / "jobs", LOCAL),
         )
 
     @property
-    def shelves(self) -> dict[str, Shelf[Any]]:
+    def repositories(self) -> dict[str, Repository[Any]]:
         """By their paths after /v1/."""
-        return {shelf.path: shelf for shelf in (self.datasets, self.models, self.episodes)}
+        return {
+            repository.path: repository
+            for repository in (self.datasets, self.models, self.episodes)
+        }
 
     def owned_by(self, owner: str, quota: int | None) -> "Store":
-        parts: list[Any] = [*self.shelves.values(), self.jobs]
+        parts: list[Any] = [*self.repositories.values(), self.jobs]
         return Store(self.engine, *(replace(part, owner=owner, quota=quota) for part in parts))
 
     def close(self) -> None:
