@@ -1,6 +1,7 @@
 """Small questions that between them run every kernel, in parts that can be compiled apart."""
 
 import gc
+import math
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from cautio.questions.call import Call
 from cautio.questions.limits import QuestionLimits
 
 # The limits in the environment are for users' questions, and may be too low for these.
-_LIMITS = QuestionLimits.model_construct(default_time_limit=1e6)
+_LIMITS = QuestionLimits.model_construct(default_time_limit=1e6, max_time_limit=math.inf)
 _LIBRARY = Library(_LIMITS)
 _ONES = {"dynamics": 1.0, "reward": 1.0}
 _SLOPES: dict[str, Any] = {"lipschitz": _ONES, "tolerance": {"dynamics": 0.1, "reward": 0.1}}

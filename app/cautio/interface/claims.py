@@ -31,7 +31,7 @@ def joint_verdict(content: Any, verdicts: list[checker.Verdict]) -> dict[str, An
     verdict = {"valid": True, "claim": verdicts[0].claim, "question": verdicts[0].question}
     if not is_answer(content):
         return verdict
-    claim = {}
+    claim: dict[str, Any] = {}
     for proof, own in zip(certificates_in(content), verdicts, strict=True):
         proved = own.claim or {}
         names = _PROOFS[proof] | {"among": "among"}

@@ -86,7 +86,7 @@ class Upload:
     def delete(self) -> None:
         self._calls.delete(self)
 
-    def policy_gradient(self, **fields: Any) -> Answer:
+    def policy_gradient(self, /, **fields: Any) -> Answer:
         """A policy with memory: by exact gradients in a model, or from logged episodes."""
         return self._answer("policy-gradient", fields)
 
@@ -100,11 +100,11 @@ class Episodes(Upload):
 
     path = "episodes"
 
-    def imitate(self, **fields: Any) -> Answer:
+    def imitate(self, /, **fields: Any) -> Answer:
         """A predictive policy that acts as these demonstrations do."""
         return self._answer("imitation", fields)
 
-    def departures(self, policy: Document, **fields: Any) -> Answer:
+    def departures(self, /, policy: Document, **fields: Any) -> Answer:
         """Where these episodes depart from an imitated policy."""
         return self._answer("departures", fields, policy=policy)
 
@@ -114,21 +114,21 @@ class Model(Upload):
 
     path = "models"
 
-    def psr(self, **fields: Any) -> Answer:
+    def psr(self, /, **fields: Any) -> Answer:
         """The exact predictive state representation."""
         return self._answer("psr", fields)
 
     def predict(
-        self, history: History = (), tests: Iterable[History] = (), **fields: Any
+        self, /, history: History = (), tests: Iterable[History] = (), **fields: Any
     ) -> Answer:
         """The state after a history, and the probability of any tests."""
         return self._answer("predict", fields, history=steps(history), tests=[*map(steps, tests)])
 
-    def plan(self, **fields: Any) -> Plan:
+    def plan(self, /, **fields: Any) -> Plan:
         """A policy, and bounds on the best value."""
         return Plan(self.ask("plan", **fields))
 
-    def compress(self, dimension: int, **fields: Any) -> Plan:
+    def compress(self, /, dimension: int, **fields: Any) -> Plan:
         """A policy that is planned in fewer dimensions, and its value in the true model."""
         return Plan(self.ask("compress", dimension=dimension, **fields))
 
@@ -136,33 +136,33 @@ class Model(Upload):
         """A policy's action after a history."""
         return self._answer("act", fields, policy=policy, history=steps(history))
 
-    def evaluate(self, policy: Document, **fields: Any) -> Answer:
+    def evaluate(self, /, policy: Document, **fields: Any) -> Answer:
         """Bounds on a policy's own value."""
         return self._answer("evaluate", fields, policy=policy)
 
-    def simulate(self, policy: Document, **fields: Any) -> Answer:
+    def simulate(self, /, policy: Document, **fields: Any) -> Answer:
         """Seeded episodes of a policy, with a confidence interval."""
         return self._answer("simulate", fields, policy=policy)
 
-    def minimise(self, **fields: Any) -> Answer:
+    def minimise(self, /, **fields: Any) -> Answer:
         """The smallest MDP that behaves the same."""
         return self._answer("minimise", fields)
 
-    def soft_homomorphism(self, target: "Model | str", **fields: Any) -> Answer:
+    def soft_homomorphism(self, /, target: "Model | str", **fields: Any) -> Answer:
         """The closest soft map onto another MDP."""
         return self._answer("soft-homomorphism", fields, target=target)
 
-    def transfer(self, demonstrations: Episodes | str, **fields: Any) -> Answer:
+    def transfer(self, /, demonstrations: Episodes | str, **fields: Any) -> Answer:
         """Demonstrated actions, carried to states with like surroundings."""
         return self._answer("transfer", fields, demonstrations=demonstrations)
 
     def inverse_reinforcement(
-        self, demonstrations: Episodes | str, features: Any, **fields: Any
+        self, /, demonstrations: Episodes | str, features: Any, **fields: Any
     ) -> Answer:
         """A reward under which the demonstrations are best, and its policy."""
         shown = {"demonstrations": demonstrations, "features": features}
         return self._answer("inverse-reinforcement", fields, **shown)
 
-    def reward_features(self, features: Any, **fields: Any) -> Answer:
+    def reward_features(self, /, features: Any, **fields: Any) -> Answer:
         """Features, with what they are expected to become."""
         return self._answer("reward-features", fields, features=features)
