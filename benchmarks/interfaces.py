@@ -33,9 +33,7 @@ COLUMNS = [
     "Local command",
     "Memory",
 ]
-_LIBRARIES = (
-    "alembic.command, h5py, numba, pyarrow.parquet, pydantic_settings, scipy.spatial, typer"
-)
+_LIBRARIES = "numba, pyarrow, pydantic, typer"
 
 
 def _commands(log, folder):

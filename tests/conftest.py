@@ -16,7 +16,9 @@ def postgres():
         yield cluster
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+@pytest.fixture(
+    scope="module", params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)]
+)
 def database_url(request):
     """Empty for SQLite in the data folder, or a new database."""
     return "" if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()

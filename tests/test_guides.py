@@ -22,6 +22,7 @@ from tests.helpers import ROOT
         ("guide-series.md", "sh", ["bash", "-euo", "pipefail", "-c"]),
     ],
 )
+@pytest.mark.slow
 def test_a_guide_runs_from_upload_to_decision(server, tmp_path, page, language, command):
     text = (ROOT / "docs" / page).read_text(encoding="utf-8")
     blocks = re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from threading import Thread
 
 from cautio.numerics.cores import core_count
-from cautio.numerics.kernel_files import seal, writable_folder
+from cautio.numerics.kernel_files import is_sealed, seal, writable_folder
 from cautio.warm_up import PARTS, warm_up
 
 # Each takes most of a gigabyte, and repeats the work on the routines that it shares with another.
@@ -73,6 +73,14 @@ class Compilation(Thread):
                 if not helper.stdout.readline():
                     return
                 self._ready.append(part)
+
+
+def in_background() -> Compilation | None:
+    """None if every kernel is on disk already."""
+    if is_sealed():
+        return None
+    (compilation := Compilation()).start()
+    return compilation
 
 
 def _help() -> None:

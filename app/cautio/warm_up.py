@@ -12,6 +12,7 @@ from cautio.lipschitz.methods import bound
 from cautio.lipschitz.problem import TRUST_REGION
 from cautio.lipschitz.scs import compile_rounds
 from cautio.numerics.deadlines import deadline_in
+from cautio.operations.context import Context
 from cautio.operations.requests import Question
 from cautio.pomdp.teams.occupancy import joint_actions
 from cautio.questions.call import Call
@@ -33,8 +34,16 @@ def _log(rows: int = 1200) -> Log:
     )
 
 
+def _context(log: Log) -> Context:
+    call = Call(_LIMITS, lambda *_: log._content, deadline_in(0.0))
+    return Question(dataset=log.id, **_SLOPES).context(call)
+
+
 def _search() -> None:
-    _LIBRARY.best_sequence(_log(20), [0.3], **_SLOPES)
+    log = _log(20)
+    # This is the longest compilation, so the audit's is left to the next part.
+    _context(log).system.is_audited = True
+    _LIBRARY.best_sequence(log, [0.3], **_SLOPES)
 
 
 def _bounds() -> None:
@@ -54,8 +63,7 @@ def _other_questions() -> None:
     _LIBRARY.next_measurements(log, [0.3], method="exact", count=1, **_SLOPES)
     _LIBRARY.dispersion(log, {"low": [0.0], "high": [0.01]}, **_SLOPES)
     # Through a question, these would import CVXPY.
-    call = Call(_LIMITS, lambda *_: log._content, deadline_in(1e6))
-    problem = Question(dataset=log.id, **_SLOPES).context(call).problem(np.array([0.3]), [0, 1])
+    problem = _context(log).problem(np.array([0.3]), [0, 1])
     compile_rounds(problem, bound(problem, TRUST_REGION))
 
 

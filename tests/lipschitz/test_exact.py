@@ -75,6 +75,7 @@ def many_corners(d):
     return peers.Case(table, np.array([0] * 2 * d + [1]), 1.0, 1.0, np.zeros(d), [0, 1])
 
 
+@pytest.mark.slow
 def test_a_hard_case_stops_at_its_time_limit_with_a_true_bracket():
     case, memory = many_corners(20), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     began = time.process_time()

@@ -74,6 +74,7 @@ def test_what_a_data_set_remembers_never_leaks_into_another_question():
 
 
 @pytest.mark.parametrize("method", ["cgrl", "trust-region"])
+@pytest.mark.slow
 def test_a_chain_that_runs_out_of_time_is_finished_in_haste(method):
     rng, system = np.random.default_rng(0), paper(2)
     case = case_on(system, rng, 30_000, [0] * 30)

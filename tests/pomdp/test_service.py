@@ -19,6 +19,7 @@ FILE = ROOT / "examples/tiger.POMDP"
 KEYS = "a" * 20, "b" * 20
 
 
+@pytest.mark.slow
 def test_models_outlive_a_restart_and_belong_to_one_key(tmp_path, database_url):
     settings = {
         "api_keys": f"a:{KEYS[0]},b:{KEYS[1]}",

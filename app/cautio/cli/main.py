@@ -43,9 +43,14 @@ def serve(
         typer.echo(f"Cannot listen on {host}:{port}: {error}. Change --host or --port.", err=True)
         raise typer.Exit(2) from None
 
+    from cautio.compilation import in_background
+
+    # It starts while the server is still being imported.
+    compilation = in_background()
+
     from cautio.server import processes
 
-    processes.serve(host, sockets)
+    processes.serve(host, sockets, compilation)
 
 
 @app.command()

@@ -15,9 +15,8 @@ from alembic.util import CommandError
 from pydantic import ValidationError
 from sqlalchemy.exc import SQLAlchemyError
 
-from cautio.compilation import Compilation
+from cautio.compilation import Compilation, in_background
 from cautio.numerics.jit import compiling
-from cautio.numerics.kernel_files import is_sealed
 from cautio.server.http.access import configured_keys, is_loopback
 from cautio.server.http.server import run_server
 from cautio.server.http.service import Service
@@ -33,14 +32,14 @@ _log = logging.getLogger("cautio")
 _PROGRESS_SECONDS = 10
 
 
-def serve(host: str, sockets: list[socket]) -> None:
+def serve(host: str, sockets: list[socket], compilation: Compilation | None) -> None:
     with _opened() as (settings, store, queue), ExitStack() as stack:
         owners = configured_keys(settings)
         if not owners and not is_loopback(host):
             if key := make_key(store.engine, replace=False):
                 print(f"Your API key, which is shown only this once: {key}", flush=True)
             owners = stored_keys(store.engine)
-        compilation = _load_solvers()
+        _load_solvers(compilation)
         if settings.run_jobs:
             stack.enter_context(Worker(settings, store, queue).working())
         run_server(Service(settings, store, queue, compilation), owners, sockets)
@@ -48,7 +47,8 @@ def serve(host: str, sockets: list[socket]) -> None:
 
 def work() -> None:
     with _opened() as (settings, store, queue):
-        if compilation := _load_solvers():
+        _load_solvers(compilation := in_background())
+        if compilation:
             compilation.join()
         with Worker(settings, store, queue).working():
             _log.info("The worker is ready")
@@ -61,14 +61,11 @@ def new_key() -> str | None:
         return make_key(store.engine, replace=True)
 
 
-def _load_solvers() -> Compilation | None:
-    """At once if they are compiled, and otherwise in the background."""
-    if is_sealed():
+def _load_solvers(compilation: Compilation | None) -> None:
+    if compilation:
+        Thread(target=_report, args=[compilation], daemon=True).start()
+    else:
         warm_up()
-        return None
-    (compilation := Compilation()).start()
-    Thread(target=_report, args=[compilation], daemon=True).start()
-    return compilation
 
 
 def _report(compilation: Compilation) -> None:

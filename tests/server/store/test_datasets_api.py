@@ -155,6 +155,7 @@ def test_terminal_rows_allow_one_step_only_and_keep_their_rewards(service):
     assert "terminal" in service.post("/v1/certificates/verify", json=check).json()["reason"]
 
 
+@pytest.mark.slow
 def test_refused_and_interrupted_uploads_leave_nothing(service, folder):
     before, listed = files_in(folder), service.get("/v1/datasets").json()
     for content, _ in REFUSED.values():

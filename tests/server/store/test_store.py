@@ -116,6 +116,7 @@ def test_the_cache_drops_the_least_recently_used():
     assert loads == list("abcb")
 
 
+@pytest.mark.slow
 def test_a_lock_whose_holder_has_frozen_is_given_up(tmp_path, postgres):
     engine = connect(postgres.new_database(), tmp_path)
     with pytest.raises(SQLAlchemyError), locked(engine, "alice"), locked(engine, "alice") as second:

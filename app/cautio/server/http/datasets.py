@@ -16,7 +16,7 @@ from cautio.operations.diagnostics import DiagnosticsRequest, diagnostics
 from cautio.operations.rows import MOST_NAMED_ROWS, MOST_ROWS, USUAL_ROWS, rows_of
 from cautio.proposals.proposal import USUAL_HORIZON
 from cautio.server.http.service import Service, json_response, store_of
-from cautio.server.http.uploads import fields_of, receive, shelf_routes
+from cautio.server.http.uploads import fields_of, receive, repository_routes
 from cautio.server.store.database import storage_errors
 from cautio.server.store.datasets import Datasets
 from cautio.server.uploads import call_in, keep_log
@@ -27,7 +27,7 @@ PARQUET = "application/vnd.apache.parquet"
 
 
 def dataset_routes(service: Service) -> APIRouter:
-    router, settings = shelf_routes(service, "datasets"), service.settings
+    router, settings = repository_routes(service, "datasets"), service.settings
 
     @router.post("")
     async def create(request: Request) -> Response:

@@ -7,12 +7,12 @@ from starlette.datastructures import FormData, UploadFile
 
 from cautio.pomdp.operations.episodes import EpisodesOptions
 from cautio.server.http.service import Service, store_of
-from cautio.server.http.uploads import fields_of, receive, shelf_routes
+from cautio.server.http.uploads import fields_of, receive, repository_routes
 from cautio.server.uploads import keep_episodes
 
 
 def episodes_routes(service: Service) -> APIRouter:
-    router = shelf_routes(service, "episodes")
+    router = repository_routes(service, "episodes")
 
     @router.post("")
     async def create(request: Request) -> Response:

@@ -8,12 +8,12 @@ from starlette.datastructures import FormData, UploadFile
 from cautio.questions import fields
 from cautio.questions.parsing import parse
 from cautio.server.http.service import Service, store_of
-from cautio.server.http.uploads import created, fields_of, is_form, receive, shelf_routes
+from cautio.server.http.uploads import created, fields_of, is_form, receive, repository_routes
 from cautio.server.uploads import keep_model
 
 
 def model_routes(service: Service) -> APIRouter:
-    router = shelf_routes(service, "models")
+    router = repository_routes(service, "models")
 
     @router.post("")
     async def create(request: Request) -> Response:

@@ -19,7 +19,7 @@ from cautio.server.store.database import storage_errors
 _HOW = "Send the file as multipart/form-data in the field `file`, as curl -F file=@log.csv does."
 
 
-def shelf_routes(service: Service, path: str) -> APIRouter:
+def repository_routes(service: Service, path: str) -> APIRouter:
     router = APIRouter(prefix=f"/v1/{path}")
 
     @router.get("")
