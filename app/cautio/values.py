@@ -1,6 +1,9 @@
 """The numbers and the actions that Cautio takes."""
 
+from typing import Literal
+
 LONGEST_NAME = 200
+Method = Literal["cgrl", "trust-region", "lagrangian", "exact", "curvature"]
 
 
 # Products of a few such numbers, squared, are still finite.

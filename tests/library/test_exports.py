@@ -19,7 +19,7 @@ TYPES = """
     Answer BestSequence BestSequences Bound Comparison Diagnostics Dispersion Episodes Log
     Measurements Model Plan Proposal Sensitivity Verdict
     CautioError ContradictionError EpisodesEndError InvalidInputError LeavesRegionError
-    TimeLimitError TooLargeError UnreadableFileError
+    NotFoundError TimeLimitError TooLargeError UnknownActionError UnreadableFileError
 """
 SERVER = {"alembic", "dbos", "fastapi", "httpx", "sqlalchemy", "starlette", "uvicorn"}
 

@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import cautio
@@ -108,3 +109,24 @@ def test_the_client_and_the_library_give_one_answer(calls, log):
     assert repr(pickle.loads(pickle.dumps(answer))) == repr(answer)
     with pytest.raises(AttributeError, match="lower_bound"):
         _ = answer.lower
+
+
+@pytest.mark.parametrize(
+    "form",
+    [pa.Table.from_pandas, lambda f: f.to_records(index=False), lambda f: [*f.itertuples(False)]],
+)
+def test_no_table_of_starts_loses_its_names(calls, log, form):
+    found = calls.best_sequences(log, form(pd.DataFrame([START])), **ASSUMED)
+    assert found[0].lower_bound == calls.best_sequence(log, START, **ASSUMED).lower_bound
+    assert [*START] != log.coordinates
+
+
+def test_labels_that_are_numbers_count_and_other_labelled_fields_are_refused(calls):
+    runs = [run.rename(columns={"angle": "0", "speed": "1"}) for run in RUNS]
+    log = calls.read(runs, columns={"state": ["0", "1"]})
+    for start in (pd.Series({1: 0.1, 0: 0.2}), pd.DataFrame({"1": [0.1], "0": [0.2]})):
+        answer = calls.bound(log=log, initial_state=start, actions=LEFT[:1], **ASSUMED)
+        assert answer.certificate["question"]["initial_state"] == [0.2, 0.1]
+    known = {"linear": pd.Series({"1": 0.0, "0": 1.0}), "logged": False}
+    with pytest.raises(cautio.InvalidInputError, match="by position"):
+        calls.bound(log, [0.2, 0.1], LEFT[:1], known_reward=known, **ASSUMED)

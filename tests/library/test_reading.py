@@ -115,3 +115,23 @@ def test_each_file_of_an_upload_is_a_run(server):
         refused = server.post(f"/v1/{path}", files=many)
         assert (refused.status_code, refused.json()["field"]) == (422, "file")
         assert "Too many files" in refused.json()["detail"]
+
+
+@pytest.mark.parametrize(("others", "digits"), [(15, 3), (6, 3), (15, 5)])
+def test_a_short_rounded_run_among_others_keeps_its_allowance(others, digits):
+    log = cautio.read([*(own.round(others) for own in RUNS), run(99).round(digits)])
+    assert log.rounding.state == [float(f"5e-{digits + 1}")] * 2
+    assert cautio.read(RUNS).rounding.state == [0, 0]
+
+
+def test_a_masked_value_is_missing_and_odd_arrays_are_named():
+    masked = np.ma.masked_where(np.arange(20) == 3, RUNS[0]["reward"].to_numpy())
+    with pytest.raises(cautio.UnreadableFileError, match="'reward', row 3"):
+        cautio.read(arrays(RUNS[0]) | {"reward": masked})
+    with pytest.raises(cautio.UnreadableFileError, match="'angle' is not one array"):
+        cautio.read(RUNS[0].to_dict())
+
+
+def test_records_are_a_log_for_a_question_too():
+    records = RUNS[0].to_dict("records")
+    assert cautio.diagnose(records).reward == cautio.diagnose(RUNS[0]).reward

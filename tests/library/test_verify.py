@@ -51,8 +51,9 @@ def test_another_log_makes_it_not_valid(calls, best):
 
 def test_a_log_under_a_wrong_keyword_is_not_ignored(calls, log, best):
     for checked in (best, best.certificate):
-        with pytest.raises(cautio.CautioError, match="log: Unknown field"):
-            calls.verify(checked, log=log)
+        with pytest.raises(cautio.CautioError, match="data: Unknown field"):
+            calls.verify(checked, data=log)
+        assert calls.verify(checked, log=log)
 
 
 def test_a_comparison_is_verified_side_by_side(calls, log):

@@ -319,3 +319,20 @@ def test_a_late_reward_and_rows_that_run_backwards_are_pointed_out():
 def test_feedback_and_delay_are_not_taken_for_a_late_column(choose, delay, noise):
     found = ask("diagnostics", {"dataset": stored(series(1, choose, delay, noise))})
     assert "shift" not in found.get("no_proposal", "")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_penalty_at_a_cliff_is_no_miss(seed):
+    rng, rows = np.random.default_rng(seed), []
+    for _ in range(100):
+        x = rng.uniform(-0.5, 0.3, 2)
+        for _ in range(20):
+            u = int(rng.integers(2))
+            y = np.array([x[0] + 0.1 * x[1] + 0.1 * u - 0.03, 0.8 * x[1] + 0.1 * u])
+            fell = bool(y[0] > 0.6)
+            rows.append({"state": x.tolist(), "action": u, "next_state": y.tolist()})
+            rows[-1] |= {"reward": -10.0 if fell else 1 + x[0], "terminal": fell}
+            if fell:
+                break
+            x = y
+    assert ask("diagnostics", transitions=rows)["proposal"]["back_test"]["misses"] == 0

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from cautio.numerics.arrays import Floats, Ints
 
-_ROWS_SEEN = 4000
+_ROWS_SEEN, _STRETCH = 4000, 8
 # With more digits than this, the allowance for float64 covers the printing.
 _MOST_DIGITS, _MOST_FLOAT32_DIGITS = 14, 6
 # So many different values must end in the same place: few if they are long, more if short.
@@ -18,6 +18,31 @@ def printing_errors(table: Floats) -> Floats:
     Values that end in 5, such as 0.125 and 0.15, are what exact arithmetic on round numbers gives,
     so they are no evidence.
     """
+    errors = _of_whole_columns(table)
+    for i, column in enumerate(table.T):
+        if len(part := _coarser_stretches(column, errors[i])):
+            errors[i] = max(errors[i], _of_whole_columns(part[:, None])[0])
+    return errors
+
+
+def _coarser_stretches(column: Floats, error: float) -> Floats:
+    """A short run among others may have been printed with fewer digits than they were."""
+    edges = column[::_STRETCH]
+    if not (largest := np.abs(edges).max()) > 1e-100:
+        return column[:0]
+    unit = 10.0 ** (np.rint(np.log10(20 * error)) if error else np.floor(np.log10(largest)) - 5)
+
+    def is_coarse(values: Floats) -> NDArray[np.bool_]:
+        units = values / unit
+        return np.asarray(np.abs(units - np.rint(units)) <= 2.0**-23 * np.abs(units))
+
+    is_edge = is_coarse(edges)
+    firsts = _STRETCH * np.flatnonzero(is_edge[:-1] & is_edge[1:] & (edges[:-1] != edges[1:]))
+    stretches = column[firsts[: 4 * _ROWS_SEEN, None] + np.arange(_STRETCH + 1)]
+    return np.asarray(stretches[is_coarse(stretches).all(axis=1)].ravel())
+
+
+def _of_whole_columns(table: Floats) -> Floats:
     seen = table[:: -(-len(table) // _ROWS_SEEN)]
     lasts = [_last_digits(column) for column in seen.T]
     places = [_rounded_place(*last, table[:, i]) for i, last in enumerate(lasts)]

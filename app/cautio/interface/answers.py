@@ -115,6 +115,20 @@ class BestSequences(Tabular, list[BestSequence | None]):
         return [dict(result._summary()) if result else {} for result in self]
 
 
+class Batch(Answer):
+    """A batch as a job gives it."""
+
+    @property
+    def results(self) -> BestSequences:
+        return BestSequences(result and BestSequence(result) for result in self["results"])
+
+    def _summary(self) -> Mapping[str, Any]:
+        return self.results._summary()
+
+    def _rows(self) -> list[Row]:
+        return self.results._rows()
+
+
 class Comparison(Answer):
     """The sequence's true return minus the baseline's lies between the two differences."""
 
@@ -259,7 +273,7 @@ class Plan(Answer):
 _TYPES: dict[str, type[Answer]] = {
     "bounds": Bound,
     "best-sequence": BestSequence,
-    "batch": Answer,
+    "batch": Batch,
     "compare": Comparison,
     "sensitivity": Sensitivity,
     "next-measurements": Measurements,

@@ -4,13 +4,15 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from inspect import signature
-from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar
+from pathlib import Path
+from typing import Any, BinaryIO, Concatenate, ParamSpec, TypeVar, get_args
 
 from cautio import checker
 from cautio.errors import InvalidInputError, TooLargeError
 from cautio.interface import claims
 from cautio.interface.answers import (
     Answer,
+    Batch,
     BestSequence,
     BestSequences,
     Bound,
@@ -27,6 +29,7 @@ from cautio.interface.answers import (
 from cautio.interface.encoding import Data, Source, encoded, is_described, is_transitions, runs_in
 from cautio.interface.states import in_order
 from cautio.interface.uploads import Episodes, History, Log, Model, Upload, steps
+from cautio.values import Method
 
 Fields = ParamSpec("Fields")
 Result = TypeVar("Result")
@@ -53,7 +56,7 @@ def _asking(
 class Calls(ABC):
     """Keywords beyond the named ones are the request's fields, and may hold arrays.
 
-    A question's `source` is a log, a list of transitions, or anything that `read` takes. A state
+    A question's `log` is a log, a list of transitions, or anything that `read` takes. A state
     is a list of numbers, or a mapping from the log's coordinates to them.
     """
 
@@ -119,29 +122,29 @@ class Calls(ABC):
         is_known = isinstance(source, str) or is_described(source)
         return self._described(source) if is_known else self.read(source)
 
-    def diagnose(self, source: Source, **fields: Any) -> Diagnostics:
+    def diagnose(self, log: Source, **fields: Any) -> Diagnostics:
         """The smallest constants that the log allows, and a proposal if it supports one."""
-        answer: Diagnostics = self.ask("diagnostics", source, **fields)
+        answer: Diagnostics = self.ask("diagnostics", log, **fields)
         return answer
 
-    def propose(self, source: Source, **fields: Any) -> Proposal:
+    def propose(self, log: Source, **fields: Any) -> Proposal:
         """Assumptions that the log supports, tested on episodes that they have not seen.
 
         Raises InvalidInputError with the reason if there are none.
         """
-        found = self.diagnose(source, **fields)
+        found = self.diagnose(log, **fields)
         if found.proposal is None:
             raise InvalidInputError(f"There is no proposal. {found.no_proposal}", field="dataset")
         return found.proposal
 
-    def check_assumptions(self, source: Source, **fields: Any) -> Answer:
+    def check_assumptions(self, log: Source, **fields: Any) -> Answer:
         """Audit assumptions against the log, as every question does first."""
-        answer: Answer = self.ask("audit", source, **fields)
+        answer: Answer = self.ask("audit", log, **fields)
         return answer
 
     def bound(
         self,
-        source: Source,
+        log: Source,
         initial_state: Any,
         actions: Any,
         *,
@@ -149,56 +152,60 @@ class Calls(ABC):
         **fields: Any,
     ) -> Bound:
         """The worst return of these actions. With `upper=True`, the best too."""
+        if method and method not in get_args(Method):
+            raise InvalidInputError(f"method is none of {', '.join(get_args(Method))}.", field="method")
         fields |= {"initial_state": initial_state, "actions": actions}
-        answer: Bound = self.ask(f"bounds/{method}" if method else "bounds", source, **fields)
+        answer: Bound = self.ask(f"bounds/{method}" if method else "bounds", log, **fields)
         return answer
 
-    def best_sequence(self, source: Source, initial_state: Any, **fields: Any) -> BestSequence:
+    def best_sequence(self, log: Source, initial_state: Any, **fields: Any) -> BestSequence:
         """The sequence of `horizon` actions whose worst case is best."""
         answer: BestSequence = self.ask(
-            "best-sequence", source, initial_state=initial_state, **fields
+            "best-sequence", log, initial_state=initial_state, **fields
         )
         return answer
 
-    def best_sequences(self, source: Source, initial_states: Any, **fields: Any) -> BestSequences:
+    def best_sequences(self, log: Source, initial_states: Any, **fields: Any) -> BestSequences:
         """The same from each of many states, on all cores."""
-        found = self.ask("best-sequence/batch", source, initial_states=initial_states, **fields)
-        return BestSequences(result and BestSequence(result) for result in found["results"])
+        found: Batch = self.ask("best-sequence/batch", log, initial_states=initial_states, **fields)
+        return found.results
 
     def compare(
-        self, source: Source, initial_state: Any, actions: Any, baseline: Any, **fields: Any
+        self, log: Source, initial_state: Any, actions: Any, baseline: Any, **fields: Any
     ) -> Comparison:
         """Whether the actions are proved better or worse than the baseline."""
         fields |= {"initial_state": initial_state, "actions": actions, "baseline": baseline}
-        answer: Comparison = self.ask("compare", source, **fields)
+        answer: Comparison = self.ask("compare", log, **fields)
         return answer
 
     def sensitivity(
-        self, source: Source, initial_state: Any, actions: Any, **fields: Any
+        self, log: Source, initial_state: Any, actions: Any, **fields: Any
     ) -> Sensitivity:
         """How much larger the constants can be before a decision is no longer proved."""
         fields |= {"initial_state": initial_state, "actions": actions}
-        answer: Sensitivity = self.ask("sensitivity", source, **fields)
+        answer: Sensitivity = self.ask("sensitivity", log, **fields)
         return answer
 
-    def next_measurements(self, source: Source, initial_state: Any, **fields: Any) -> Measurements:
+    def next_measurements(self, log: Source, initial_state: Any, **fields: Any) -> Measurements:
         """Which transitions to log next."""
         fields |= {"initial_state": initial_state}
-        answer: Measurements = self.ask("next-measurements", source, **fields)
+        answer: Measurements = self.ask("next-measurements", log, **fields)
         return answer
 
-    def dispersion(self, source: Source, box: Any, **fields: Any) -> Dispersion:
+    def dispersion(self, log: Source, box: Any, **fields: Any) -> Dispersion:
         """How well the log covers a box, which has `low` and `high`."""
-        answer: Dispersion = self.ask("dispersion", source, box=box, **fields)
+        answer: Dispersion = self.ask("dispersion", log, box=box, **fields)
         return answer
 
-    def verify(self, certificate: Any, source: Source = None, **fields: Any) -> Verdict:
+    def verify(self, certificate: Any, log: Source = None, **fields: Any) -> Verdict:
         """Check a certificate, or those of a whole answer, in exact arithmetic.
 
         With the log, which may come first, it must hold the cited rows and fit the assumptions.
         """
-        if source is not None and _is_log_first(certificate, source):
-            certificate, source = source, certificate
+        if log is not None and _is_log_first(certificate, log):
+            certificate, log = log, certificate
+        if isinstance(certificate, str | os.PathLike):
+            certificate = checker.parse(Path(certificate).read_bytes())
         is_whole = claims.is_answer(certificate)
         if isinstance(certificate, Answer | BestSequences) and not is_whole:
             raise InvalidInputError(
@@ -207,12 +214,12 @@ class Calls(ABC):
                 field="certificate",
             )
         # A log under a wrong keyword must be refused, not left unchecked.
-        is_alone = source is None and not fields
+        is_alone = log is None and not fields
         if is_alone or is_whole:
             verdict = claims.joint_verdict(certificate, claims.check(certificate, _checked))
             if is_alone or not verdict["valid"]:
                 return Verdict(verdict)
-        log = source if source is None or is_transitions(source) else self._log(source)
+        log = log if log is None or is_transitions(log) else self._log(log)
         for own in claims.certificates_in(certificate).values():
             found: Verdict = self.ask("certificates/verify", log, certificate=own, **fields)
             if not found or not is_whole:
@@ -242,8 +249,8 @@ class Calls(ABC):
 
 def _is_log_first(first: Any, second: Any) -> bool:
     """A malformed certificate does not look like one, so the log's looks count too."""
-    is_log = is_described(first) or isinstance(first, str | os.PathLike)
-    return claims.is_checkable(second) or (is_log and not is_described(second))
+    is_path = isinstance(first, str | os.PathLike) and isinstance(second, Mapping)
+    return claims.is_checkable(second) or ((is_described(first) or is_path) and not is_described(second))
 
 
 def _checked(certificate: Any) -> checker.Verdict:

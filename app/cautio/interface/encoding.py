@@ -8,7 +8,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import quote
+from zipfile import ZipFile
 
+from cautio.errors import InvalidInputError, UnreadableFileError
+from cautio.interface.states import by_name
 from cautio.interface.uploads import Log, Upload
 
 # A file's path, a data frame, or arrays by name.
@@ -25,6 +28,11 @@ def is_described(source: Source) -> bool:
 
 
 def is_transitions(source: Source) -> bool:
+    """Rows as a request has them. Other rows are read as a table."""
+    return _is_rows(source) and (not source or {"state", "next_state"} <= source[0].keys())
+
+
+def _is_rows(source: Source) -> bool:
     """A list of rows, not of runs."""
     is_list = isinstance(source, list | tuple)
     return is_list and (not source or (isinstance(source[0], Mapping) and not _is_run(source[0])))
@@ -38,7 +46,7 @@ def _is_run(columns: Mapping[str, Any]) -> bool:
 
 
 def runs_in(data: Data) -> list[Data]:
-    return list(data) if isinstance(data, list | tuple) and not is_transitions(data) else [data]
+    return list(data) if isinstance(data, list | tuple) and not _is_rows(data) else [data]
 
 
 def name_of(file: BinaryIO) -> str:
@@ -61,7 +69,14 @@ def _as_json(value: Any) -> Any:
         return dict(value) if isinstance(value, Mapping) else list(value)
     if not hasattr(value, "__array__"):
         raise TypeError(f"A {type(value).__name__} cannot be sent: use numbers, lists or arrays.")
-    return value.__array__().tolist()
+    labels = [*(by_name(value) or ())] if getattr(value, "ndim", 1) else []
+    if any(isinstance(label, str) for label in labels):
+        raise InvalidInputError(
+            f"A {type(value).__name__} with the labels {labels[:8]} would be taken by position. Only "
+            "states, scales and boxes go by name, so give this one as a list."
+        )
+    # A masked value becomes null, which no field takes for a number.
+    return value.tolist() if hasattr(value, "mask") and hasattr(value, "filled") else value.__array__().tolist()
 
 
 @contextmanager
@@ -110,7 +125,7 @@ def _write(data: Data, file: BinaryIO) -> None:
         _write_arrays(data, file)
     elif names := getattr(getattr(data, "dtype", None), "names", None):
         _write_arrays({name: data[name] for name in names}, file)
-    elif is_transitions(data):
+    elif _is_rows(data):
         file.write(encoded(data))
     else:
         raise TypeError(
@@ -122,7 +137,21 @@ def _write(data: Data, file: BinaryIO) -> None:
 def _write_arrays(columns: Mapping[str, Any], file: BinaryIO) -> None:
     import numpy as np
 
-    arrays = {name: np.asarray(values) for name, values in columns.items()}
-    # An array of objects would be pickled, which the reader refuses.
-    plain = {n: np.array(a.tolist()) if a.dtype == object else a for n, a in arrays.items()}
-    np.savez(file, **plain, allow_pickle=False)
+    if not columns:
+        raise UnreadableFileError("There are no arrays to read.")
+    with ZipFile(file, "w") as archive:
+        for name, values in columns.items():
+            try:
+                array = np.asanyarray(values)
+                # A masked value is a missing one, and objects would be pickled.
+                if np.ma.is_masked(array):
+                    array = np.where(np.ma.getmaskarray(array), np.nan, array)
+                array = np.array(array.tolist()) if array.dtype == object else np.asarray(array)
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                    np.save(entry, array, allow_pickle=False)
+            except (TypeError, ValueError):
+                raise UnreadableFileError(
+                    f"The column {name!r} is not one array of numbers or text, with an entry of "
+                    "the same shape for each row. Give several runs as a list.",
+                    column=str(name),
+                ) from None

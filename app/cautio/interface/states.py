@@ -1,4 +1,4 @@
-"""States that are given by the names of their coordinates."""
+"""States that are given by the names of their coordinates. No name is ever passed over."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,14 +8,27 @@ from cautio.errors import InvalidInputError
 _STATES, _BOXES = ("initial_state", "scale"), ("region", "box")
 
 
+def by_name(value: Any) -> dict[Any, Any] | None:
+    """The fields of a record, or the columns of a table, if they have labels."""
+    if hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    names = getattr(getattr(value, "dtype", None), "names", None)
+    for attribute in ("column_names", "columns"):
+        names = getattr(value, attribute, None) if names is None else names
+    names = value.keys() if names is None and hasattr(value, "keys") else names
+    return None if names is None else {name: value[name] for name in names}
+
+
 def in_order(fields: Mapping[str, Any], coordinates: Callable[[], Sequence[str]]) -> dict[str, Any]:
-    """Mappings, series and data frames become lists. A region may leave coordinates open."""
+    """Records and tables become lists. A region may leave coordinates open."""
 
     def listed(state: Any, field: str, may_be_open: bool = False) -> Any:
-        # A series with a default index has no names.
-        if not hasattr(state, "keys") or not all(isinstance(key, str) for key in state.keys()):  # noqa: SIM118
+        if (labelled := by_name(state)) is None:
             return state
-        named, names = dict(state.items()), coordinates()
+        named, names = {str(key): value for key, value in labelled.items()}, coordinates()
+        if [*labelled] == [*range(len(labelled))] and named.keys() != set(names):
+            # A default index only counts.
+            return [*labelled.values()]
         faults = [f"has {name!r}" for name in named if name not in names]
         faults += [f"lacks {name!r}" for name in names if name not in named and not may_be_open]
         if faults:
@@ -23,16 +36,19 @@ def in_order(fields: Mapping[str, Any], coordinates: Callable[[], Sequence[str]]
             raise InvalidInputError(detail, field=field)
         return [named.get(name) for name in names]
 
+    def rows(table: Any, field: str) -> Any:
+        if by_name(table) is None:
+            is_list = isinstance(table, list | tuple)
+            return [listed(x, f"{field}[{i}]") for i, x in enumerate(table)] if is_list else table
+        columns = (x.__array__() if hasattr(x, "__array__") else x for x in listed(table, field))
+        return [*zip(*columns, strict=True)]
+
     ordered = {f: listed(fields[f], f) for f in _STATES if f in fields}
+    if len(shape := getattr(fields.get("initial_state"), "shape", ())) == 2 and shape[0] == 1:
+        ordered["initial_state"] = rows(fields["initial_state"], "initial_state")[0]
     for box in (box for box in _BOXES if isinstance(fields.get(box), Mapping)):
         sides = fields[box].items()
         ordered[box] = {side: listed(v, f"{box}.{side}", box == "region") for side, v in sides}
-    states = fields.get("initial_states")
-    if hasattr(states, "columns") and all(isinstance(name, str) for name in states.columns):  # type: ignore[union-attr]
-        columns = listed({name: [*states[name]] for name in states.columns}, "initial_states")  # type: ignore[index, union-attr]
-        ordered["initial_states"] = [*zip(*columns, strict=True)]
-    elif isinstance(states, list | tuple):
-        ordered["initial_states"] = [
-            listed(x, f"initial_states[{i}]") for i, x in enumerate(states)
-        ]
+    if "initial_states" in fields:
+        ordered["initial_states"] = rows(fields["initial_states"], "initial_states")
     return {**fields, **ordered}

@@ -155,7 +155,10 @@ def _training(whole: Sample, held: Split) -> Sample:
             f"No action has {rows_needed(d) // 2} rows in the region besides those that are held "
             "out for the back-test. Log more episodes."
         )
-    return whole.part(rows[counts[codes] >= rows_needed(d)])
+    training = whole.part(rows[counts[codes] >= rows_needed(d)])
+    # As in a question, a step that may end the episode is then not counted.
+    training.episodes_end = whole.episodes_end
+    return training
 
 
 def _demerit(candidate: ScaleCandidate, most_steps: float) -> tuple[float, ...]:
