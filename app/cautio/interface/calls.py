@@ -153,16 +153,16 @@ class Calls(ABC):
     ) -> Bound:
         """The worst return of these actions. With `upper=True`, the best too."""
         if method and method not in get_args(Method):
-            raise InvalidInputError(f"method is none of {', '.join(get_args(Method))}.", field="method")
+            raise InvalidInputError(
+                f"method is none of {', '.join(get_args(Method))}.", field="method"
+            )
         fields |= {"initial_state": initial_state, "actions": actions}
         answer: Bound = self.ask(f"bounds/{method}" if method else "bounds", log, **fields)
         return answer
 
     def best_sequence(self, log: Source, initial_state: Any, **fields: Any) -> BestSequence:
         """The sequence of `horizon` actions whose worst case is best."""
-        answer: BestSequence = self.ask(
-            "best-sequence", log, initial_state=initial_state, **fields
-        )
+        answer: BestSequence = self.ask("best-sequence", log, initial_state=initial_state, **fields)
         return answer
 
     def best_sequences(self, log: Source, initial_states: Any, **fields: Any) -> BestSequences:
@@ -250,7 +250,9 @@ class Calls(ABC):
 def _is_log_first(first: Any, second: Any) -> bool:
     """A malformed certificate does not look like one, so the log's looks count too."""
     is_path = isinstance(first, str | os.PathLike) and isinstance(second, Mapping)
-    return claims.is_checkable(second) or ((is_described(first) or is_path) and not is_described(second))
+    return claims.is_checkable(second) or (
+        (is_described(first) or is_path) and not is_described(second)
+    )
 
 
 def _checked(certificate: Any) -> checker.Verdict:

@@ -72,11 +72,15 @@ def _as_json(value: Any) -> Any:
     labels = [*(by_name(value) or ())] if getattr(value, "ndim", 1) else []
     if any(isinstance(label, str) for label in labels):
         raise InvalidInputError(
-            f"A {type(value).__name__} with the labels {labels[:8]} would be taken by position. Only "
-            "states, scales and boxes go by name, so give this one as a list."
+            f"A {type(value).__name__} with the labels {labels[:8]} would be taken by position. "
+            "Only states, scales and boxes go by name, so give this one as a list."
         )
     # A masked value becomes null, which no field takes for a number.
-    return value.tolist() if hasattr(value, "mask") and hasattr(value, "filled") else value.__array__().tolist()
+    return (
+        value.tolist()
+        if hasattr(value, "mask") and hasattr(value, "filled")
+        else value.__array__().tolist()
+    )
 
 
 @contextmanager

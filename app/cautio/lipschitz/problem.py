@@ -12,9 +12,9 @@ from cautio.data.sample import Sample
 from cautio.data.tree import HIGH, LOW, Tree
 from cautio.errors import UnboundedGrowthError
 from cautio.numerics.arrays import Floats, Ints
-from cautio.values import Method as Method
 from cautio.numerics.deadlines import Deadline, deadline_in
 from cautio.numerics.jit import inline, routine
+from cautio.values import Method as Method
 
 METHODS: tuple[Method, ...] = get_args(Method)
 CGRL, TRUST_REGION, LAGRANGIAN, EXACT, CURVATURE, TIGHTEST = range(6)
