@@ -1,16 +1,29 @@
 """A regret certificate: a lower bound on one sequence, and upper bounds that cover the others."""
 
 from collections.abc import Callable, Collection
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 from cautio.checker.exact import float_below
-from cautio.checker.question import Question
 from cautio.checker.reading import Action, Json
 from cautio.checker.size import MOST_COVERING, require_at_most
 
 REGRET_FORMAT = "cautio-regret-certificate"
 
 Sequence = tuple[Action, ...]
+
+
+class Checked(NamedTuple):
+    """What one certificate proves."""
+
+    actions: list[Any]
+    claim: dict[str, Any]
+    # The most that the steps from one to another can add to an upper bound, by the range.
+    most_on_range: Callable[[int, int], Fraction]
+
+    def bound(self, part: Json, side: str) -> Fraction:
+        part.require(side in self.claim, f"has no {side}")
+        return Fraction(self.claim[side])
 
 
 def parts_of(document: Json) -> list[Json]:
@@ -23,23 +36,26 @@ def parts_of(document: Json) -> list[Json]:
 
 
 def check_regret(
-    document: Json, check: Callable[[Json], Question], logged: Collection[Action]
-) -> dict[str, Any]:
-    """Returns the question, with the assumptions of all actions. `check` checks one bound."""
+    document: Json, check: Callable[[Json], Checked], logged: Collection[Action]
+) -> tuple[dict[str, Any], Checked]:
+    """Returns the question, with the assumptions of all actions, and the chosen one's claim."""
     chosen, *cover = parts_of(document)
     among = dict.fromkeys(item.action() for item in document["among"])
     for action in logged:
         document["among"].require(action in among, f"leaves out the log's action {action!r}")
-    allowed = chosen["lower_bound"].exact() + document["regret"].exact(0)
-    sequence = tuple(check(chosen).actions)
+    chosen.require("action_space" not in chosen["question"], "has no list of actions to be among")
+    checked = check(chosen)
+    allowed = checked.bound(chosen, "lower_bound") + document["regret"].exact(0)
+    sequence = tuple(checked.actions)
     covered, assumed = [sequence], dict[Action, Any]()
     for part in (chosen, *cover):
         question = part["question"]
         if part is not chosen:
-            upper, proved = part["upper_bound"].exact(), check(part)
+            part.require("action_space" not in question, "has continuous actions")
+            upper = (proved := check(part)).bound(part, "upper_bound")
             covered.append(prefix := tuple(proved.actions))
             question.require(len(prefix) <= len(sequence), "has more steps than the chosen one")
-            upper -= proved.range_floor(len(prefix), len(sequence))
+            upper += proved.most_on_range(len(prefix), len(sequence))
             part.require(
                 upper <= allowed,
                 f"allows a return of {-float_below(-upper)}, which the regret does not reach",
@@ -52,7 +68,7 @@ def check_regret(
         question.require(among.keys() >= set(covered[-1]), "takes an action that is not in among")
     missed = _uncovered(covered, list(among))
     document["cover"].require(missed is None, f"has no bound on sequences that start {missed}")
-    return {**chosen["question"].value, "assumptions": list(assumed.values())}
+    return {**chosen["question"].value, "assumptions": list(assumed.values())}, checked
 
 
 def _setting(question: Json) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from fractions import Fraction
 from typing import Any
 
 FORMAT = "cautio-certificate"
-VERSION = 2
+VERSION = 3
 
 Action = str | int | float
 
@@ -110,6 +110,10 @@ class Json:
     def matrix(self, rows: int, columns: int) -> list[tuple[float, ...]]:
         self.require(self.length() == rows, f"does not have {rows} rows")
         return [row.vector(columns) for row in self]
+
+    def text(self) -> str:
+        self.require(type(self.value) is str, "is not text")
+        return str(self.value)
 
     def flag(self) -> bool:
         self.require(type(self.value) is bool, "is neither true nor false")

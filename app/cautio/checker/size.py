@@ -9,13 +9,16 @@ _MOST_WEIGHTS = 500_000
 # Room for proofs that are less sparing than the service's own.
 _SPARE = 1000
 MOST_COVERING = 1024
+# In one output's polynomial, with and without its remainder.
+MOST_TERMS, MOST_UNKNOWNS = 4096, 256
 
 
 class Limits(NamedTuple):
-    """The two that a server can raise. The others follow from them."""
+    """Those that a server can raise. The others follow from them."""
 
     steps: int = 1000
     dimensions: int = 256
+    tube_steps: int = 2000  # of a zonotope proof, whose cost is linear
 
 
 class OversizeError(RejectedError):
@@ -32,31 +35,56 @@ def require_at_most(place: Json, count: int, limit: int, what: str) -> int:
     return count
 
 
-def require_small(certificate: Json, limits: Limits) -> None:
-    def length(listed: Json | None, limit: int, what: str = "entries") -> int:
-        return require_at_most(listed, listed.length(), limit, what) if listed else 0
+def _length(listed: Json | None, limit: int, what: str = "entries") -> int:
+    return require_at_most(listed, listed.length(), limit, what) if listed else 0
 
+
+def require_small_tube(certificate: Json, limits: Limits) -> None:
     question, proof = certificate["question"], certificate["proof"]
-    steps = length(question["actions"], limits.steps, "steps")
-    d = length(question["initial_state"], limits.dimensions, "coordinates")
-    length(question["assumptions"], steps + _SPARE)
+    steps = _length(question["actions"], max(limits.steps, limits.tube_steps), "steps")
+    start = (
+        question["initial_set"]["low"] if "initial_set" in question else question["initial_state"]
+    )
+    d = _length(start, 2 * limits.dimensions, "coordinates")
+    if "action_space" in question:
+        _length(question["action_space"]["low"], limits.dimensions, "inputs")
+    _length(question["assumptions"], steps + _SPARE)
+    _length(proof["lemmas"], steps * (d + 4) + _SPARE, "lemmas")
+    citations = 0
+    for lemma in proof["lemmas"]:
+        size = _length(lemma["fit"], MOST_UNKNOWNS, "coefficients")
+        citations += size * _length(lemma["bases"], 2 * size, "bases")
+        require_at_most(
+            lemma, sum(b["terms"].length() for b in lemma["bases"]), 2 * size, "rows of weights"
+        )
+    _length(certificate["transitions"], citations + _SPARE, "rows")
+    for step in proof["steps"]:
+        _length(step.get("dynamics"), d)
+        _length(step.get("reward"), 256)
+
+
+def require_small(certificate: Json, limits: Limits) -> None:
+    question, proof = certificate["question"], certificate["proof"]
+    steps = _length(question["actions"], limits.steps, "steps")
+    d = _length(question["initial_state"], limits.dimensions, "coordinates")
+    _length(question["assumptions"], steps + _SPARE)
     # Each step's enclosure and reward may have a chain of balls to itself.
-    citations = length(proof.get("balls"), steps * steps + _SPARE) + steps
+    citations = _length(proof.get("balls"), steps * steps + _SPARE) + steps
 
     weights = 0
-    length(proof.get("nodes"), _MOST_WEIGHTS)
+    _length(proof.get("nodes"), _MOST_WEIGHTS)
     for node in proof.get("nodes") or ():
         for kind in ("rewards", "dynamics", "repeats", "anchors"):
-            weights += length(node.get(kind), _MOST_WEIGHTS)
+            weights += _length(node.get(kind), _MOST_WEIGHTS)
         require_at_most(proof, weights, _MOST_WEIGHTS, "weights or more")
 
     # For the value and each axis: two blends for each output and a few more, of d + 2 rows each.
     most_blended = (d + 1) * (2 * d + 4) * (d + 2) + _SPARE
-    length(proof.get("steps"), limits.steps, "steps")
+    _length(proof.get("steps"), limits.steps, "steps")
     for step in proof.get("steps") or ():
         for model in filter(None, map(step.get, ("model_reward", "next_model"))):
-            length(model["blends"], most_blended)
+            _length(model["blends"], most_blended)
             blended = sum(blend["transitions"].length() for blend in model["blends"])
             citations += require_at_most(model, blended, most_blended, "rows in its blends")
     # Every pair of rows is tested, so rows that the proof has no use for are costly.
-    length(certificate["transitions"], citations + weights + _SPARE, "rows")
+    _length(certificate["transitions"], citations + weights + _SPARE, "rows")

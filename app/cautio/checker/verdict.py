@@ -9,15 +9,18 @@ from typing import Any
 
 from cautio.checker.chain import chain_value, read_balls
 from cautio.checker.consistency import Lookup, require_consistent, require_in_data
-from cautio.checker.cover import REGRET_FORMAT, check_regret, parts_of
+from cautio.checker.cover import REGRET_FORMAT, Checked, check_regret, parts_of
 from cautio.checker.exact import float_below
+from cautio.checker.lifted import lifted
 from cautio.checker.question import Question, read_question
 from cautio.checker.reading import FORMAT, VERSION, Action, Json, RejectedError
-from cautio.checker.size import Limits, OversizeError, require_small
+from cautio.checker.size import Limits, OversizeError, require_small, require_small_tube
 from cautio.checker.tree import tree_value
 from cautio.checker.tube import steps_on_range, tube_value
+from cautio.checker.zonotope import Run
 
 _USUAL_LIMITS = Limits()
+_SIGNS = {"lower_bound": 1, "upper_bound": -1}
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,8 @@ def verify(
     abandon a long check.
     """
     try:
-        return _verdict(
-            Json(certificate), partial(_check, has=has, tick=tick), logged_actions, limits
-        )
+        check = partial(_checked, has=has, limits=limits, tick=tick)
+        return _verdict(Json(certificate), check, logged_actions)
     except OversizeError as rejection:
         return Verdict(False, str(rejection), limit=rejection.limit)
     except RejectedError as rejection:
@@ -58,23 +60,68 @@ def verify(
 
 
 def _verdict(
-    document: Json, check: Callable[[Json], Question], logged: Collection[Action], limits: Limits
+    document: Json, check: Callable[[Json], Checked], logged: Collection[Action]
 ) -> Verdict:
-    is_regret = document["format"].value == REGRET_FORMAT
-    parts = parts_of(document) if is_regret else [document]
-    for part in parts:
+    if document["format"].value != REGRET_FORMAT:
+        return Verdict(True, claim=check(document).claim, question=document["question"].value)
+    for part in parts_of(document):
         _require_known(part)
-        require_small(part, limits)
-    if is_regret:
-        question, regret = check_regret(document, check, logged), document["regret"].number()
-        claim = {"regret": regret, "proved_optimal": regret == 0, "among": document["among"].value}
+    (question, chosen), regret = check_regret(document, check, logged), document["regret"].number()
+    claim = {"regret": regret, "proved_optimal": regret == 0, "among": document["among"].value}
+    return Verdict(True, claim=chosen.claim | claim, question=question)
+
+
+def _checked(
+    certificate: Json, has: Lookup | None, limits: Limits, tick: Callable[[], None]
+) -> Checked:
+    _require_known(certificate)
+    if certificate["version"].number() == 3:
+        return _with_claims(certificate, has, limits, tick)
+    require_small(certificate, limits)
+    question, side = _check(certificate, has, tick), _side(certificate)[0]
+    on_range = steps_on_range(certificate["proof"], len(question.actions))
+    claim = {side: certificate[side].number(), "steps_on_range": on_range}
+    return Checked(question.actions, claim, lambda *steps: -question.range_floor(*steps))
+
+
+def _with_claims(
+    certificate: Json, has: Lookup | None, limits: Limits, tick: Callable[[], None]
+) -> Checked:
+    certificate.only("format", "version", "claims", "question", "transitions", "proof")
+    listed, kind = certificate["claims"], certificate["proof"]["kind"]
+    kind.require(kind.value in ("zonotope", "lifted"), "is not a kind of proof")
+    claims = {own["kind"].text(): own.only("kind", "value", "on_range") for own in listed}
+    is_known = 0 < len(claims) == listed.length() and claims.keys() <= _SIGNS.keys()
+    listed.require(is_known, "are not one or both of lower_bound and upper_bound")
+    if kind.value == "lifted":
+        (side, claim), *others = claims.items()
+        listed.require(not others, "are more than a lifted proof can give")
+        inner = lifted(certificate, side, claim.only("kind", "value")["value"].number())
+        checked = _checked(inner, None, limits, tick)
     else:
-        check(document)
-        question, claim = document["question"].value, {}
-    side = _side(parts[0])[0]
-    on_range = steps_on_range(parts[0]["proof"], len(question["actions"]))
-    claim = {side: parts[0][side].number(), "steps_on_range": on_range, **claim}
-    return Verdict(True, claim=claim, question=question)
+        require_small_tube(certificate, limits)
+        run, found = Run(certificate, tick), dict[str, Any]()
+        for side in (side for side in _SIGNS if side in claims):
+            proved, count = run.bound(_SIGNS[side], claims[side]["on_range"])
+            _require_reached(claims[side]["value"], _SIGNS[side], proved)
+            counted = "upper_steps_on_range" if found else "steps_on_range"
+            found |= {side: claims[side]["value"].number(), counted: count}
+        actions = [action.value for action in run.actions]
+        checked = Checked(actions, found, lambda first, stop: -run.on_range(first, stop, -1))
+    for row in certificate["transitions"] if has else ():
+        tick()
+        state, reward, successor = (row[name].value for name in ("state", "reward", "next_state"))
+        row.require(
+            bool(has and has(row["action"].value, state, reward, successor)), "is not in the data"
+        )
+    return checked
+
+
+def _require_reached(claim: Json, sign: int, proved: Fraction) -> None:
+    claim.require(
+        sign * claim.exact() <= proved,
+        f"claims {claim.number()}, but the proof gives only {sign * float_below(proved)}",
+    )
 
 
 def _require_known(certificate: Json) -> None:
@@ -102,12 +149,7 @@ def _check(certificate: Json, has: Lookup | None, tick: Callable[[], None]) -> Q
     if has is not None:
         require_in_data(question, certificate["transitions"], has)
     require_consistent(question, certificate["transitions"])
-    proved = _value(question, proof)
-    certificate[side].require(
-        claim <= proved,
-        f"claims {certificate[side].number()}, but the proof gives only "
-        f"{sign * float_below(proved)}",
-    )
+    _require_reached(certificate[side], sign, _value(question, proof))
     certificate[side].require(claim <= _range_ceiling(question), "is more than reward_range allows")
     return question
 
