@@ -82,6 +82,7 @@ def request_of(path: str, fields: Any, body: bytes, limits: QuestionLimits) -> T
     """`fields` were read from the JSON `body`."""
     operation, subject = resolve(path)
     request: TimedRequest = parse(operation.request, fields)
+    request.path = path
     if subject:
         request.id = subject[1]
     request.finish(body, limits)

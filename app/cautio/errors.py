@@ -40,6 +40,11 @@ class UnboundedGrowthError(InvalidInputError):
     title = "The uncertainty outgrows floating point"
 
 
+class UndefinedError(InvalidInputError):
+    name = "formula-undefined"
+    title = "A formula may be undefined on the tube"
+
+
 class TooLargeError(CautioError):
     name = "too-large"
     title = "The request is past a limit"
@@ -77,6 +82,11 @@ class EpisodesEndError(InvalidInputError):
 class LeavesRegionError(InvalidInputError):
     name = "leaves-region"
     title = "The state is not proved to stay in the region"
+
+
+class UnexcitedError(LeavesRegionError):
+    name = "not-varied-enough"
+    title = "The log does not vary a variable enough to show its effect"
 
 
 class NotFoundError(CautioError):

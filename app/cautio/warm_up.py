@@ -57,6 +57,17 @@ def _tubes() -> None:
     _LIBRARY.best_sequence(log, [0.3], top=1, **_CURVED)
 
 
+def _zonotopes() -> None:
+    x, u = np.linspace(-1.0, 1.0, 40), np.cos(np.arange(40.0))
+    log = _LIBRARY.read({"obs": x, "next_obs": 0.3 * np.sin(x + u), "reward": x, "action": u})
+    assumed: dict[str, Any] = {
+        "action_space": {"low": [-1], "high": [1]},
+        "derivatives": {"order": 2, "others": 1},
+    }
+    # Long enough to look for an earlier lemma.
+    _LIBRARY.bound(log, [0.3], [-1, 1] * 16, reward="obs^2", **assumed)
+
+
 def _other_questions() -> None:
     log = _log()
     _LIBRARY.best_sequence(log, [0.3], horizon=8, method="cgrl", top=1, **_SLOPES)
@@ -103,7 +114,7 @@ def _learning() -> None:
 
 
 # In the order of compiling. The README's first example needs the first two.
-PARTS = (_search, _bounds, _tubes, _other_questions, _plans, _teams, _learning)
+PARTS = (_search, _bounds, _zonotopes, _tubes, _other_questions, _plans, _teams, _learning)
 
 
 def warm_up() -> None:

@@ -1,5 +1,7 @@
 """What only large logs use, forced on small ones, where plain definitions can check it."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -44,7 +46,7 @@ def test_a_cheaper_chain_leads_to_the_same_lagrangian(seed, monkeypatch):
     request = request_of(dense_case(seed, 300, 4))
     usual = ask("bounds/lagrangian", request)
     thrifty = methods.ORDINARY_EFFORT._replace(balls=1.0)
-    monkeypatch.setitem(bounds.bound_sequence.__kwdefaults__, "effort", thrifty)
+    monkeypatch.setattr(bounds, "prover_for", partial(bounds.prover_for, effort=thrifty))
     found = ask("bounds/lagrangian", request)
     assert found["lower_bound"] == pytest.approx(usual["lower_bound"], abs=1e-6)
     assert is_valid(found["certificate"], request)

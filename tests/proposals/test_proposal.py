@@ -47,16 +47,17 @@ def swing(x, action):
 def test_a_smooth_system_gets_constants_above_the_true_ones_and_next_to_no_noise():
     proposal, request = proposal_for(episodes(swing, np.random.default_rng(0)))
     assumptions, tested = proposal["assumptions"], proposal["back_test"]
-    across, along = assumptions["scale"]
-    assert assumptions["curvature"]["coordinates"][0] == 0
-    assert 1 <= assumptions["curvature"]["coordinates"][1] / (0.2 * across**2 / along) <= 2.2
-    assert assumptions["disturbance"]["dynamics"] * along < 3e-4
+    # Only the speed bends, with the angle, and no derivative of 0.2·sin is above 0.2.
+    (entry,) = (own for own in assumptions["derivatives"]["entries"] if own["of"] != "reward")
+    assert (entry["of"], {*entry["by"]}) == ("observations[1]", {"observations[0]"})
+    assert 0.8 <= entry["at_most"] / 0.2 <= 2.2
+    assert assumptions.get("disturbance", {}).get("dynamics", 0) * assumptions["scale"][1] < 3e-4
     assert (tested["held_out"], tested["held_out_count"], tested["misses"]) == ("episodes", 10, 0)
     assert len(proposal["scales"]) > 3
     assert assumptions["scale"] == proposal["scales"][0]["scale"]
-    assert (
-        ask("bounds", request, initial_state=[0.1, 0.2], actions=[0, 1, 1])["method"] == "curvature"
-    )
+    for path in ("bounds", "bounds/curvature"):
+        answer = ask(path, request, initial_state=[0.1, 0.2], actions=[0, 1, 1])
+        assert answer["method"] == "zonotope"
 
 
 def test_a_wall_is_left_out_of_the_region():

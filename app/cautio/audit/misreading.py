@@ -45,7 +45,7 @@ def doubtful_rows(whole: Sample, cited: list[int]) -> Doubts | None:
         table, d = whole.tree.table, whole.dimension
         is_linked, codes = np.ones(len(table), bool), whole.codes_of(np.arange(len(table)))
         is_linked[whole.terminal] = False
-        size = misses_of(table[:, :d], table[:, d:-1], codes, is_linked, is_wary=True).size
+        size = misses_of(table[:, :d], table[:, d:-1], codes, table[:, :0], is_linked, True).size
         jumps = whole.rows[is_linked & (size > SURPRISING / 2)]
         kinds.append((jumps, _AT_A_JUMP))
     for rows, reason in kinds:

@@ -6,6 +6,9 @@ from typing_extensions import TypedDict
 
 from cautio.assumptions.declared import Action
 
+# With `action_space`, an action is a list of inputs.
+Choice = Action | list[float]
+
 
 class Constants(TypedDict, total=False):
     dynamics: float
@@ -20,15 +23,35 @@ class CertifiedReward(TypedDict):
     logged: bool
 
 
-class ActionAssumptions(TypedDict):
-    """The tolerances include the rounding allowance."""
+class DerivativeLimit(TypedDict):
+    by: list[str]
+    at_most: float
+
+
+class OutputAssumptions(TypedDict):
+    """The Taylor remainder of this output is within what these limits give."""
+
+    of: str
+    order: int
+    others: float
+    entries: list[DerivativeLimit]
+    tolerance: float
+    disturbance: float
+    declared_as: str
+
+
+class ActionAssumptions(TypedDict, total=False):
+    """The tolerances include the rounding allowance. A zonotope proof has `outputs` alone."""
 
     action: Action
     lipschitz: Constants
     tolerance: Constants
-    disturbance: NotRequired[Constants]
-    curvature: NotRequired[Constants]
-    known_reward: NotRequired[CertifiedReward]
+    disturbance: Constants
+    curvature: Constants
+    known_reward: CertifiedReward
+    outputs: list[OutputAssumptions]
+    reward: str
+    reward_disturbance: float
 
 
 class OpenBox(TypedDict):
@@ -43,9 +66,21 @@ class Bracket(TypedDict):
     high: float
 
 
+class AngleOf(TypedDict):
+    cos: int
+    sin: int
+
+
+class PeriodOf(TypedDict):
+    of: str
+    low: float
+    high: float
+
+
 class CertifiedQuestion(TypedDict):
-    initial_state: list[float]
-    actions: list[Action]
+    initial_state: NotRequired[list[float]]
+    initial_set: NotRequired[OpenBox]
+    actions: list[Choice]
     discount: float
     assumptions: list[ActionAssumptions]
     scale: NotRequired[list[float]]
@@ -53,6 +88,11 @@ class CertifiedQuestion(TypedDict):
     region: NotRequired[OpenBox]
     reward_range: NotRequired[Bracket]
     episodes_end: NotRequired[bool]
+    action_space: NotRequired[OpenBox]
+    reward: NotRequired[str]
+    rounding: NotRequired[list[float]]
+    angles: NotRequired[list[AngleOf]]
+    periods: NotRequired[list[PeriodOf]]
 
 
 class CitedTransition(TypedDict):
@@ -60,7 +100,7 @@ class CitedTransition(TypedDict):
 
     row: int
     state: list[float]
-    action: Action
+    action: Choice
     reward: float
     next_state: list[float]
 
@@ -172,16 +212,72 @@ class TubeProof(TypedDict):
     nodes: NotRequired[list[Split | Leaf]]
 
 
+class Basis(TypedDict):
+    """For each of `terms`, weights on the rows that nearly isolate its coefficient."""
+
+    rows: list[int]
+    terms: list[int]
+    weights: list[list[float]]
+
+
+class StatedLemma(TypedDict):
+    """Each Taylor coefficient of this output at the centre is within its sides of the fit."""
+
+    action: NotRequired[Action]
+    of: str
+    centre: list[float]
+    fit: list[float]
+    above: list[float]
+    below: list[float]
+    bases: list[Basis]
+
+
+class StatedMerge(TypedDict):
+    kept: list[int]
+    basis: list[list[float]]
+
+
+class ZonotopeStep(TypedDict, total=False):
+    """The lemmas that come into use at this step, and any order reduction after it."""
+
+    dynamics: list[int]
+    reward: list[int]
+    merge: StatedMerge
+
+
+class ZonotopeProof(TypedDict):
+    kind: Literal["zonotope"]
+    lemmas: list[StatedLemma]
+    steps: list[ZonotopeStep]
+
+
+class LiftedProof(TypedDict):
+    """A proof about states that include the action. `labels` has each cited row's step."""
+
+    kind: Literal["lifted"]
+    labels: list[int]
+    proof: ChainProof | TreeProof | TubeProof
+
+
+class BoundClaim(TypedDict):
+    """`on_range` lists the steps of the tube whose rewards are taken from `reward_range`."""
+
+    kind: Literal["lower_bound", "upper_bound"]
+    value: float
+    on_range: NotRequired[list[int]]
+
+
 class Certificate(TypedDict):
-    """A claim, either `lower_bound` or `upper_bound`, with all that is needed to check it."""
+    """What is claimed, with all that is needed to check it. Version 3 lists its `claims`."""
 
     format: Literal["cautio-certificate"]
     version: int
     lower_bound: NotRequired[float]
     upper_bound: NotRequired[float]
+    claims: NotRequired[list[BoundClaim]]
     question: CertifiedQuestion
     transitions: list[CitedTransition]
-    proof: ChainProof | TreeProof | TubeProof
+    proof: ChainProof | TreeProof | TubeProof | ZonotopeProof | LiftedProof
 
 
 class RegretCertificate(TypedDict):

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 from cautio.assumptions.declared import Action
 from cautio.certificates.enclosures import Enclosure, enclosures_of
 from cautio.certificates.first_order import weighted_cuts
+from cautio.certificates.format import Choice
 from cautio.certificates.tube import interpolants_of
 from cautio.data.sample import Sample
 from cautio.lipschitz.chain import ENCLOSURE, REWARD_BALL, REWARD_ROW, ROW, Chain
@@ -28,7 +29,7 @@ class Step(TypedDict):
     that is not `in_region`, or not near the data, and the steps after that have no `enclosure`.
     """
 
-    action: Action
+    action: Choice
     contribution: float
     reward_rows: list[int]
     dynamics_rows: list[int]

@@ -1,6 +1,7 @@
 """The commands' options, and the fields of a request that they stand for."""
 
 import csv
+import re
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -15,6 +16,7 @@ _SET_BY_OPTIONS = {
     "dataset",
     "source",
     "initial_state",
+    "initial_set",
     "actions",
     "horizon",
     "method",
@@ -26,7 +28,7 @@ _SET_BY_OPTIONS = {
 
 
 class MethodName(StrEnum):
-    """As in `bounds.problem`, which takes a second to import."""
+    """As in `values.Method`."""
 
     CGRL = "cgrl"
     TRUST_REGION = "trust-region"
@@ -43,7 +45,14 @@ Url = Annotated[
     Option(help="Ask this server, with the key in CAUTIO_API_KEY. The file stays stored there."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the whole answer as JSON.")]
-Start = Annotated[str, Option(metavar="X,Y,…", help="The initial state.")]
+Start = Annotated[
+    str, Option(metavar="X,Y,…", help="The initial state. A number may be a range, as 0.1..0.2.")
+]
+Reward = Annotated[str | None, Option(metavar="FORMULA", help="In place of the logged reward.")]
+ActionSpace = Annotated[
+    str | None,
+    Option(metavar="LOW..HIGH,…", help="Take the actions as numbers, with a range for each input."),
+]
 Method = Annotated[MethodName | None, Option(help="By default, the tightest.")]
 Seconds = Annotated[float | None, Option(help="Seconds for solving, after the audit.")]
 Saved = Annotated[
@@ -111,6 +120,16 @@ def numbers(text: str, name: str) -> list[float]:
         raise BadParameter("give numbers with commas between them", param_hint=name) from None
 
 
+def box(text: str, name: str) -> dict[str, list[float]]:
+    sides = [numbers(part.replace("..", ",", 1), name) for part in text.split(",")]
+    return {"low": [own[0] for own in sides], "high": [own[-1] for own in sides]}
+
+
+def given(reward: str | None = None, action_space: str | None = None) -> dict[str, Any]:
+    fields: dict[str, Any] = {"reward": reward} if reward else {}
+    return fields | ({"action_space": box(action_space, "--action-space")} if action_space else {})
+
+
 def reading(
     columns: str | None, lags: int, action_lags: int, float32: bool, more: str | None
 ) -> dict[str, Any]:
@@ -118,8 +137,8 @@ def reading(
     if not isinstance(fields, dict):
         raise BadParameter("it is not a JSON object", param_hint="--reading")
     fields |= {"columns": json_in(columns, "--columns")} if columns else {}
-    given = {"lags": lags, "action_lags": action_lags, "float32": float32}
-    return fields | {name: value for name, value in given.items() if value}
+    named = {"lags": lags, "action_lags": action_lags, "float32": float32}
+    return fields | {name: value for name, value in named.items() if value}
 
 
 def question(
@@ -149,23 +168,27 @@ def question(
             fields[kind] = {name: numbers(part, f"--{kind}")[0] for name, part in named if part}
     fields |= {} if discount is None else {"discount": discount}
     fields |= {} if episodes_end is None else {"episodes_end": episodes_end}
-    return fields | {
-        "initial_state": numbers(start, "--start"),
-        "upper": True,
-        "time_limit": time_limit,
-    }
+    if ".." in start:
+        fields["initial_set"] = box(start, "--start")
+    else:
+        fields["initial_state"] = numbers(start, "--start")
+    return fields | {"upper": True, "time_limit": time_limit}
 
 
 def actions_in(text: str, dataset: Any) -> list[Any]:
-    """A word is the log's action of that spelling or, failing that, the number that it spells."""
+    """A word is the log's action of that spelling or, failing that, the numbers that it spells."""
     known = {str(entry["action"]): entry["action"] for entry in dataset["actions"]}
 
-    def action(word: str) -> Any:
+    def actions(word: str) -> list[Any]:
+        word = word if word in known else word.strip()
+        if word in known:
+            return [known[word]]
+        if repeated := re.fullmatch(r"([^*]+)\*([0-9]{1,6})", word):
+            return actions(repeated[1]) * int(repeated[2])
         try:
-            return known[word] if word in known else float(word)
+            inputs = [*map(float, word.split())]
         except ValueError:
-            return word
+            return [word]
+        return [inputs[0] if len(inputs) == 1 else inputs]
 
-    return [
-        action(word if word in known else word.strip()) for word in next(csv.reader([text]), [])
-    ]
+    return [action for word in next(csv.reader([text]), []) for action in actions(word)]

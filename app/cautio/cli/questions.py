@@ -31,6 +31,7 @@ def inspect(
     ] = None,
     horizon: Annotated[int, typer.Option(help="The number of steps to tune the proposal for.")] = 5,
     episodes_end: o.EpisodesEnd = None,
+    action_space: o.ActionSpace = None,
     columns: o.Columns = None,
     lags: o.Lags = 0,
     action_lags: o.ActionLags = 0,
@@ -46,7 +47,11 @@ def inspect(
     with service_at(url, as_json) as service:
         dataset = service.read(log, **o.reading(columns, lags, action_lags, float32, reading))
         found = service.diagnose(
-            dataset, horizon=horizon, time_limit=time_limit, episodes_end=episodes_end
+            dataset,
+            horizon=horizon,
+            time_limit=time_limit,
+            episodes_end=episodes_end,
+            **o.given(None, action_space),
         )
     typer.echo(json.dumps({"dataset": dataset, **found})) if as_json else show_inspection(
         dataset, found
@@ -61,9 +66,15 @@ def bound(
     log: o.Log,
     start: o.Start,
     actions: Annotated[
-        str, typer.Option(metavar="A,B,…", help="The sequence. Quote an action that has a comma.")
+        str,
+        typer.Option(
+            metavar="A,B,…",
+            help="Quote an action that has a comma. Spaces part inputs, and A*9 repeats.",
+        ),
     ],
     assume: o.Assume = None,
+    reward: o.Reward = None,
+    action_space: o.ActionSpace = None,
     lipschitz: o.Pair = None,
     curvature: o.Pair = None,
     tolerance: o.Pair = None,
@@ -97,6 +108,7 @@ def bound(
     )
     with service_at(url, as_json) as service:
         dataset = service.read(log, **o.reading(columns, lags, action_lags, float32, reading))
+        request |= o.given(reward, action_space)
         request |= {"actions": o.actions_in(actions, dataset), "method": method and method.value}
         answer = service.bound(dataset, **request)
     typer.echo(json.dumps(answer)) if as_json else show_bound(answer, dataset["coordinates"])
@@ -110,6 +122,7 @@ def best(
     horizon: Annotated[int, typer.Option(help="The number of steps.")] = 2,
     top: Annotated[int, typer.Option(help="How many sequences to rank.")] = 10,
     assume: o.Assume = None,
+    reward: o.Reward = None,
     lipschitz: o.Pair = None,
     curvature: o.Pair = None,
     tolerance: o.Pair = None,
@@ -144,6 +157,7 @@ def best(
         tolerance=tolerance,
         disturbance=disturbance,
     )
+    request |= o.given(reward)
     request |= {"horizon": horizon, "top": top, "method": method and method.value}
     request |= {"certify_regret": True} if regret_certificate else {}
     with service_at(url, as_json) as service:
@@ -195,7 +209,7 @@ def verify(
     as_json: o.AsJson = False,
 ) -> None:
     """Check a certificate exactly, with no server. Exits with 0 if it is valid, and 1 if not."""
-    limits = checker.Limits(*map(max, _LIMITS, (max_horizon, max_dimensions)))
+    limits = checker.Limits(*map(max, _LIMITS, (max_horizon, max_dimensions, max_horizon)))
     try:
         content = o.json_in(file, "FILE")
     except typer.BadParameter as error:
@@ -210,7 +224,7 @@ def verify(
             dataset = service.read(data, **o.reading(columns, lags, action_lags, float32, reading))
             reasons = (
                 service.verify(found, dataset, time_limit=time_limit).reason
-                for found in claims.certificates_in(content).values()
+                for found in claims.distinct(content)
             )
             reason = next(filter(None, reasons), None)
         if reason:
@@ -220,7 +234,9 @@ def verify(
         proved = [{"claim": found.claim, "question": found.question} for found in verdicts]
         typer.echo(json.dumps({"valid": True, "proved": proved, "unchecked": others}))
         return
-    typer.echo("\n".join(claims.statement(found.claim, found.question) for found in verdicts))
+    typer.echo(
+        "\n".join({claims.statement(found.claim, found.question): None for found in verdicts})
+    )
     if others:
         typer.echo(f"No certificate covers the answer's other fields: {spelt(others)}.")
     typer.echo(

@@ -34,7 +34,12 @@ def show_inspection(dataset: Any, diagnostics: Any) -> None:
         f"{dataset['terminal_rows']:,} terminal. A state is {spelt(dataset['coordinates'])}."
     )
     show_table(["Column", "Read as"], (column.values() for column in dataset["columns"]))
-    show_table(["Action", "Transitions"], (action.values() for action in dataset["actions"]))
+    if dataset.get("inputs"):
+        show_table(["Input", "Least", "Greatest"], (own.values() for own in dataset["inputs"]))
+    else:
+        show_table(["Action", "Transitions"], (action.values() for action in dataset["actions"]))
+    for angle in diagnostics["angles"]:
+        say(f"{angle['cos']} and {angle['sin']} are the cosine and the sine of an angle.")
     found = {name: diagnostics[name] for name in ("dynamics", "reward") if diagnostics[name]}
     show_table(
         ["Output", "Smallest Lipschitz constant", "Conflicting rows", "Jump or noise"],
@@ -53,8 +58,14 @@ def show_inspection(dataset: Any, diagnostics: Any) -> None:
         return
     show_table(
         ["Proposed", "Value"],
-        ((name, json.dumps(value)) for name, value in proposal["assumptions"].items()),
+        (
+            (name, json.dumps(value))
+            for name, value in proposal["assumptions"].items()
+            if name != "derivatives"
+        ),
     )
+    for sentence in proposal["in_words"]:
+        say(sentence)
     tested = proposal["back_test"]
     say(f"Misses on held-out {tested['held_out']}: {tested['misses']} of {tested['trials']}.")
     for note in (*proposal["notes"], proposal["caution"]):
@@ -89,6 +100,8 @@ def show_bound(answer: Any, coordinates: list[str]) -> None:
         return t, step["action"], share, *(spans or ["unknown"] * len(shown))[: len(shown)]
 
     _headline(answer)
+    if weak := answer.get("unexcited_inputs"):
+        say(f"Near this path the log hardly varies {spelt(weak)} apart from the state.")
     headings = ["Step", "Action", "Share", *shown]
     show_table(headings, (row(t, step) for t, step in enumerate(answer["steps"])))
 

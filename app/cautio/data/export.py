@@ -11,6 +11,15 @@ from cautio.data.log import ENDS_EPISODE, NO_HISTORY, NO_SUCCESSOR, TERMINAL, TI
 _GROUP_ROWS = 262_144
 
 
+def _inputs(log: Log, rows: Any) -> Any:
+    assert log.inputs is not None
+    values, count = (
+        pa.array(log.inputs[rows].astype(f"float{log.input_bits}").ravel()),
+        log.inputs.shape[1],
+    )
+    return values if count == 1 else pa.FixedSizeListArray.from_arrays(values, count)
+
+
 def write_parquet(log: Log, file: BinaryIO) -> None:
     """Rows whose lagged state is incomplete are left out. `row` keeps the others' numbers."""
     ends = log.flags & ENDS_EPISODE > 0
@@ -37,8 +46,10 @@ def write_parquet(log: Log, file: BinaryIO) -> None:
                 "row": log.in_file(rows),
                 "episode": episodes[rows],
                 "state": state,
-                "action": actions.take(log.codes[rows]),
-                "reward": column(2 * d),
+                "action": actions.take(log.codes[rows])
+                if log.inputs is None
+                else _inputs(log, rows),
+                **({"reward": column(2 * d)} if log.has_reward else {}),
                 "next_state": successor,
                 **({"terminal": flags & TERMINAL > 0} if may_terminate else {}),
                 "timeout": flags & TIMEOUT > 0,

@@ -31,6 +31,7 @@ def misses_of(
     states: Floats,
     successors: Floats,
     codes: NDArray[np.integer],
+    inputs: Floats,
     trusted: Mask,
     is_wary: bool = False,
 ) -> Misses:
@@ -42,13 +43,16 @@ def misses_of(
     seen = np.flatnonzero(trusted)
     seen = seen[:: max(-(-len(seen) // _ROWS_FITTED), 1)]
     size, stride = np.zeros(count), np.zeros(count)
-    if len(seen) < d + 4:
+    if len(seen) < d + inputs.shape[1] + 4:
         return Misses(size, stride, 0.0)
     low, high = np.array([(column.min(), column.max()) for column in states.T]).T
     span = np.where(high > low, high - low, 1.0)
     x, y = (states[seen] - low) / span, (successors[seen] - low) / span
-    models, is_fitted = _fits(x, y, codes[seen], int(codes.max()) + 1)
-    usual = np.median(np.abs(y - _predicted(models, x.T, codes[seen]).T), axis=0)
+    inputs = np.nan_to_num(inputs)
+    inputs = (inputs - inputs[seen].mean(axis=0)) / (np.ptp(inputs[seen], axis=0) + 1e-300)
+    causes = np.hstack([x, inputs[seen]])
+    models, is_fitted = _fits(causes, y, codes[seen], int(codes.max()) + 1)
+    usual = np.median(np.abs(y - _predicted(models, causes.T, codes[seen]).T), axis=0)
     share = float((usual / np.maximum(y.std(axis=0), 1e-12)).max())
     steps = np.abs(y - x)
     # A slow sensor mostly stands still, and then moves by its last digit.
@@ -66,7 +70,7 @@ def misses_of(
             (np.ascontiguousarray(part[rows].T) - low[:, None]) / span[:, None]
             for part in (states, successors)
         )
-        predicted, steps = _predicted(models, x, own), np.abs(y - x)
+        predicted, steps = _predicted(models, np.vstack([x, inputs[rows].T]), own), np.abs(y - x)
         missed = np.abs(y - predicted) / usual[:, None]
         is_stopped = ((y == 0) & (predicted < 0)) | ((y == 1) & (predicted > 1))
         size[rows] = missed.max(axis=0) * (is_fitted[own] & ~is_stopped.any(axis=0))
@@ -80,7 +84,7 @@ def misses_of(
 
 def _predicted(models: Floats, x: Floats, codes: NDArray[np.integer]) -> Floats:
     """`x` and the result are coordinate × row."""
-    predicted, taken = np.empty_like(x), np.flatnonzero(np.bincount(codes))
+    predicted, taken = np.empty((models.shape[2], x.shape[1])), np.flatnonzero(np.bincount(codes))
     for code in taken:
         slopes, level = models[code, :-1].T, models[code, -1, :, None]
         rows = np.flatnonzero(codes == code)
@@ -92,7 +96,7 @@ def _fits(x: Floats, y: Floats, codes: NDArray[np.integer], actions: int) -> tup
     """An affine model for each action. A rare action borrows the slopes of all."""
     design, d = np.column_stack([x, np.ones(len(x))]), x.shape[1]
     counts = np.bincount(codes, minlength=actions)
-    models = np.zeros((actions, d + 1, d))
+    models = np.zeros((actions, d + 1, y.shape[1]))
     if ((counts > 0) & (counts < 3 * (d + 1))).any():
         pooled = _robust_fit(np.column_stack([x, np.eye(actions)[codes]]), x, y)
         models[:, :-1], models[:, -1] = pooled[:d], pooled[d:]
@@ -104,7 +108,7 @@ def _fits(x: Floats, y: Floats, codes: NDArray[np.integer], actions: int) -> tup
 
 def _robust_fit(design: Floats, x: Floats, y: Floats) -> Floats:
     """Least absolute deviations by reweighting, starting from the shorter steps."""
-    missed = np.abs(y - x).max(axis=1)
+    missed = np.abs(y - x[:, : y.shape[1]]).max(axis=1)
     for _ in range(8):
         weights = 1 / np.maximum(missed, np.median(missed) + 1e-9)[:, None]
         model = np.linalg.lstsq(design * weights, y * weights, rcond=1e-9)[0]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cautio.assumptions.declared import Action
 from cautio.data.digits import printing_errors
+from cautio.data.inputs import inputs_of
 from cautio.data.lengths import early_ends
 from cautio.data.rounding import ERROR_BY_BITS, relative_errors
 from cautio.data.sample import Course, Sample, Unlinked
@@ -34,6 +35,13 @@ class Log:
     exact: list[int] = field(default_factory=list)
     # Each row's position in the file, unless that is its position here.
     file_rows: Ints | None = None
+    # The actions as numbers, if they are too many or too long for labels. The only label is then 0.
+    inputs: Floats | None = None
+    input_bits: int = 64
+    has_exact_inputs: bool = False
+    # Those of the action's columns, unless there is one with a usual name.
+    input_names: list[str] = field(default_factory=list)
+    has_reward: bool = True  # if not, the rewards are 0
 
     def usable(self) -> NDArray[np.bool_]:
         """Rows with a successor that can be trusted. Exporters invent one for terminal rows."""
@@ -54,18 +62,33 @@ class Log:
     @classmethod
     def load(cls, file: BinaryIO) -> "Log":
         header, (table, codes, flags) = unpack(file, 3)
-        if header.get("file_rows"):
-            header["file_rows"] = next_array(file)
+        header |= {name: next_array(file) for name in ("file_rows", "inputs") if header.get(name)}
         return cls(table, codes, flags, **header)
 
     def _optional_fields(self) -> dict[str, Any]:
-        fields = {"marks_terminals": self.marks_terminals, "exact": self.exact or None}
-        fields["file_rows"] = self.file_rows is not None or None
+        fields: dict[str, Any] = {
+            "marks_terminals": self.marks_terminals,
+            "exact": self.exact or None,
+        }
+        fields |= {
+            name: getattr(self, name) is not None or None for name in ("file_rows", "inputs")
+        }
+        fields["input_bits"] = self.input_bits if self.input_bits != 64 else None
+        fields["has_exact_inputs"] = self.has_exact_inputs or None
+        fields["input_names"] = self.input_names or None
+        fields["has_reward"] = None if self.has_reward else False
         return {name: value for name, value in fields.items() if value is not None}
 
     def _arrays(self) -> list[NDArray[Any]]:
-        rows = [] if self.file_rows is None else [self.file_rows]
-        return [self.table, self.codes, self.flags, *rows]
+        optional = [array for array in (self.file_rows, self.inputs) if array is not None]
+        return [self.table, self.codes, self.flags, *optional]
+
+    def action_at(self, row: int) -> Action | list[float]:
+        return (
+            self.actions[self.codes.item(row)]
+            if self.inputs is None
+            else [*self.inputs[row].tolist()]
+        )
 
     def in_file(self, rows: Ints) -> Ints:
         return rows if self.file_rows is None else self.file_rows[rows]
@@ -107,6 +130,15 @@ class Log:
         sample.rows, sample.coordinates = self.in_file(sample.rows), self.coordinates
         sample.may_terminate |= bool(self.marks_terminals)
         sample.printing_errors = self.printing_errors
+        sample.has_reward, sample.input_names = self.has_reward, self.input_names
+        sample.has_exact_inputs = self.has_exact_inputs
+        if self.inputs is not None:
+            rows = self.in_file(np.arange(len(self.inputs)))
+            values = np.zeros((rows.max() + 1, self.inputs.shape[1]))
+            values[rows] = self.inputs
+            sample.continuous = inputs_of(
+                values, self.inputs, self.input_bits, self.has_exact_inputs
+            )
         ends = np.flatnonzero(() if is_plain else self.flags & ENDS_EPISODE)
         is_series = len(ends) > 0 and bool((self.flags[ends] & NO_SUCCESSOR).mean() > 0.5)
         sample.course = Course(

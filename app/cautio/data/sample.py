@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import compress, pairwise
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cautio.assumptions.declared import Action, Mode, OutputLimits, Region, Scope
 from cautio.data.fits import Planes, planes_of
+from cautio.data.inputs import Inputs, inputs_of
 from cautio.data.passes import Passes
 from cautio.data.rounding import relative_errors
 from cautio.data.tree import Tree, arrange, contains, enclose, lay_out
@@ -22,6 +23,7 @@ from cautio.numerics.memo import Memo
 from cautio.values import LARGEST_NUMBER
 
 _NO_ROWS = np.empty(0, np.int64)
+_STRETCH = 50
 
 
 class Output(NamedTuple):
@@ -106,7 +108,10 @@ class Sample:
         # By column: the relative error of its type, and the absolute one of its last digit.
         self.precision, self.printing_errors = precision(table), np.zeros(2 * d + 1)
         self.magnitudes = np.abs(self.tree.boxes[self.roots]).max(axis=(0, 1))
-        self.passes, self.memo = Passes(), Memo()
+        self.passes, self.memo = Passes(), Memo(self._nbytes)
+        # As in a log. With `continuous` actions the only label is 0, and means nothing.
+        self.continuous, self.input_names = cast(Inputs | None, None), list[str]()
+        self.has_reward, self.has_exact_inputs = True, False
         # A sample made by `within` knows the one that it came from, and its rows there.
         self.scope, self._source = Scope(), cast(tuple[Sample, Ints] | None, None)
 
@@ -129,6 +134,38 @@ class Sample:
         logged = {*whole.actions, *(whole.unlinked.actions if whole.unlinked else ())}
         return sorted(logged - set(self.actions), key=action_order)
 
+    @cached_property
+    def inputs(self) -> Inputs:
+        """The actions as numbers."""
+        if self.continuous:
+            return self.continuous
+        unlinked = self.unlinked.actions if self.unlinked else []
+        for action in (action for action in {*self.actions, *unlinked} if isinstance(action, str)):
+            raise InvalidInputError(
+                f"action_space needs actions that are numbers, but the log has {action!r}.",
+                field="action_space",
+            )
+        rows = np.append(self.rows, self.unlinked.rows if self.unlinked else _NO_ROWS)
+        labels = np.array(self.actions, np.float64)
+        logged = np.append(labels.repeat(np.diff(self.offsets)), np.array(unlinked, np.float64))[
+            :, None
+        ]
+        values = np.zeros((rows.max() + 1, 1))
+        values[rows] = logged
+        # A label such as 0.1 may stand for float32's.
+        is_plain = self.has_exact_inputs or (labels.astype(np.float32) == labels).all()
+        return inputs_of(values, logged, 64 if is_plain else 32, self.has_exact_inputs)
+
+    @property
+    def names_of_inputs(self) -> list[str]:
+        return self.input_names or [f"u[{i}]" for i in range(self.inputs.values.shape[1])]
+
+    def action_at(self, place: int) -> Action | list[float]:
+        """Of a row of the table."""
+        if self.continuous:
+            return list(self.continuous.values[self.rows[place]].tolist())
+        return self.actions[self.offsets.searchsorted(place, side="right") - 1]
+
     @property
     def column_errors(self) -> Floats:
         """How far rounding can have moved a value of each column."""
@@ -141,6 +178,16 @@ class Sample:
             return np.argsort(self.rows)
         sorter = np.argsort(order)
         return np.argsort(sorter[order.searchsorted(self.rows, sorter=sorter)])
+
+    def stretches(self) -> Ints:
+        """For each row of the table, a number that it shares with up to 50 rows of its episode."""
+        order = self.in_time_order()
+        is_first = np.arange(len(order)) % _STRETCH == 0
+        episodes = np.sort(self.course.last_rows).searchsorted(self.rows[order])
+        is_first[1:] |= episodes[1:] != episodes[:-1]
+        found = np.empty(len(order), np.int64)
+        found[order] = is_first.cumsum()
+        return found
 
     @property
     def whole(self) -> "Sample":
@@ -193,7 +240,10 @@ class Sample:
     def as_printed(self) -> "Sample":
         """With the logged numbers taken as exact to the last digit."""
         exact = self._variant()
-        exact.printing_errors = np.zeros_like(self.printing_errors)
+        exact.printing_errors, exact.has_exact_inputs = np.zeros_like(self.printing_errors), True
+        exact.__dict__.pop("inputs", None)
+        if self.continuous:
+            exact.continuous = self.continuous._replace(errors=self.continuous.float_errors)
         return exact
 
     def terminating(self) -> "Sample":
@@ -222,7 +272,7 @@ class Sample:
     def _variant(self) -> "Sample":
         """The same index, with nothing that was worked out from it."""
         variant = copy.copy(self)
-        variant.passes, variant.memo = Passes(), Memo()
+        variant.passes, variant.memo = Passes(), Memo(self._nbytes)
         for name in ("state", "successor", "reward"):
             variant.__dict__.pop(name, None)
         return variant
@@ -232,7 +282,9 @@ class Sample:
 
     def _describing(self, other: "Sample") -> "Sample":
         other.coordinates, other.course = self.coordinates, self.course
-        other.printing_errors = self.printing_errors
+        other.printing_errors, other.has_reward = self.printing_errors, self.has_reward
+        other.continuous, other.input_names = self.continuous, self.input_names
+        other.has_exact_inputs = self.has_exact_inputs
         return other
 
     def within(self, scope: Scope) -> "Sample":
@@ -290,9 +342,14 @@ class Sample:
             return False
         return contains(self.tree, self.roots[self.codes[action]], row)
 
-    def encode(self, actions: Sequence[Action], field: str) -> Ints:
+    def encode(self, actions: Sequence[Any], field: str) -> Ints:
         """The actions' positions in `self.actions`. `field` names them in an error."""
         for step, action in enumerate(actions):
+            if isinstance(action, list):
+                raise InvalidInputError(
+                    f"{field}[{step}] is a list of inputs, which needs action_space.",
+                    field=f"{field}[{step}]",
+                )
             if action not in self.codes:
                 known = ", ".join(repr(known) for known in self.actions[:8])
                 more = " and more" if len(self.actions) > 8 else ""

@@ -46,6 +46,10 @@ class Regret:
 def regret_of(planner: Planner, start: Floats, chosen: Entry, deadline: Deadline) -> Regret:
     """A sequence is out once its upper bound is below the chosen one's lower bound."""
     uppers = planner.rank(start, MOST_CANDIDATES, deadline, sign=-1.0, floor=chosen.value)
+    return regret_in(uppers, chosen)
+
+
+def regret_in(uppers: Ranking, chosen: Entry) -> Regret:
     candidates = [entry for entry in uppers.entries if entry.value >= chosen.value]
     is_complete = uppers.unexplored < chosen.value and len(candidates) <= MOST_CANDIDATES
     value = excess(highest_other(uppers, chosen), chosen.value)

@@ -35,7 +35,7 @@ class Answer(Tabular, Record):
         return [flat(row) for row in (self[self._table] if self._table else next(lists, [self]))]
 
     def _named(self, state: Sequence[float], suffix: str = "") -> Row:
-        names = self._coordinates or [f"x[{i}]" for i in range(len(state))]
+        names = self._coordinates[: len(state)] or [f"x[{i}]" for i in range(len(state))]
         return {name + suffix: value for name, value in zip(names, state, strict=True)}
 
     def _with_states(self, entries: list[Any]) -> list[Row]:
@@ -53,7 +53,7 @@ class Bound(Answer):
     lower_bound: float
     upper_bound: float | None
     steps_on_range: int
-    actions: list[Action]
+    actions: list[Action | list[float]]
     status: str
     method: str
     steps: list[Record]
@@ -74,7 +74,7 @@ class Bound(Answer):
     def plot(self) -> "Figure":
         """Where each coordinate is proved to be, step by step."""
         boxes = [step["enclosure"] for step in self["steps"] if step["enclosure"]]
-        return plots.tube(boxes, [*self._named(self["certificate"]["question"]["initial_state"])])
+        return plots.tube(boxes, [*self._named(boxes[0]["low"] if boxes else [])])
 
 
 class BestSequence(Answer):
@@ -203,6 +203,7 @@ class Proposal(Answer):
     assumptions: Document
     back_test: Record
     notes: list[str]
+    in_words: list[str]
 
     def _summary(self) -> Mapping[str, Any]:
         tested = self["back_test"]
@@ -210,14 +211,17 @@ class Proposal(Answer):
 
     def _rows(self) -> list[Row]:
         fields = {**flat(self["assumptions"]), "by_action": self["assumptions"].get("by_action")}
-        return [{"assumption": n, "value": v} for n, v in fields.items() if v is not None]
+        rows: list[Row] = [
+            {"assumption": n, "value": v} for n, v in fields.items() if v is not None
+        ]
+        return rows + [{"assumption": "in words", "value": text} for text in self["in_words"]]
 
 
 class Diagnostics(Answer):
     """What the log says of its own constants. `no_proposal` is the reason if there is none."""
 
     dynamics: Record | None
-    reward: Record
+    reward: Record | None
     no_proposal: str | None
 
     @property

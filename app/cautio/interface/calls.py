@@ -27,7 +27,7 @@ from cautio.interface.answers import (
     typed,
 )
 from cautio.interface.encoding import Data, Source, encoded, is_described, is_transitions, runs_in
-from cautio.interface.states import in_order
+from cautio.interface.states import angle_names, in_order
 from cautio.interface.uploads import Episodes, History, Log, Model, Upload, steps
 from cautio.values import Method
 
@@ -107,7 +107,8 @@ class Calls(ABC):
     def ask(self, kind: str, source: Source = None, **fields: Any) -> Any:
         """Any question, by its path after /v1/."""
         log, request = self._request(source, fields)
-        return typed(kind, self._answer(kind, encoded(request)), log.get("coordinates", ()))
+        names = [*log["coordinates"], *angle_names(fields)] if log.get("coordinates") else []
+        return typed(kind, self._answer(kind, encoded(request)), names)
 
     def _request(self, source: Source, fields: Mapping[str, Any]) -> tuple[Mapping[str, Any], Any]:
         if source is None:
@@ -145,8 +146,8 @@ class Calls(ABC):
     def bound(
         self,
         log: Source,
-        initial_state: Any,
-        actions: Any,
+        initial_state: Any = None,
+        actions: Any = None,
         *,
         method: str | None = None,
         **fields: Any,
@@ -160,7 +161,7 @@ class Calls(ABC):
         answer: Bound = self.ask(f"bounds/{method}" if method else "bounds", log, **fields)
         return answer
 
-    def best_sequence(self, log: Source, initial_state: Any, **fields: Any) -> BestSequence:
+    def best_sequence(self, log: Source, initial_state: Any = None, **fields: Any) -> BestSequence:
         """The sequence of `horizon` actions whose worst case is best."""
         answer: BestSequence = self.ask("best-sequence", log, initial_state=initial_state, **fields)
         return answer
@@ -171,7 +172,12 @@ class Calls(ABC):
         return found.results
 
     def compare(
-        self, log: Source, initial_state: Any, actions: Any, baseline: Any, **fields: Any
+        self,
+        log: Source,
+        initial_state: Any = None,
+        actions: Any = None,
+        baseline: Any = None,
+        **fields: Any,
     ) -> Comparison:
         """Whether the actions are proved better or worse than the baseline."""
         fields |= {"initial_state": initial_state, "actions": actions, "baseline": baseline}
@@ -179,7 +185,7 @@ class Calls(ABC):
         return answer
 
     def sensitivity(
-        self, log: Source, initial_state: Any, actions: Any, **fields: Any
+        self, log: Source, initial_state: Any = None, actions: Any = None, **fields: Any
     ) -> Sensitivity:
         """How much larger the constants can be before a decision is no longer proved."""
         fields |= {"initial_state": initial_state, "actions": actions}
@@ -220,7 +226,7 @@ class Calls(ABC):
             if is_alone or not verdict["valid"]:
                 return Verdict(verdict)
         log = log if log is None or is_transitions(log) else self._log(log)
-        for own in claims.certificates_in(certificate).values():
+        for own in claims.distinct(certificate):
             found: Verdict = self.ask("certificates/verify", log, certificate=own, **fields)
             if not found or not is_whole:
                 return found

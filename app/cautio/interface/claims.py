@@ -35,7 +35,11 @@ def joint_verdict(content: Any, verdicts: list[checker.Verdict]) -> dict[str, An
     for proof, own in zip(certificates_in(content), verdicts, strict=True):
         proved = own.claim or {}
         names = _PROOFS[proof] | {"among": "among"}
-        claim |= {field: proved[name] for field, name in names.items() if name in proved}
+        claim |= {
+            field: proved.get(field, proved[name])
+            for field, name in names.items()
+            if name in proved
+        }
     return verdict | {"claim": claim, "unchecked": unchecked(content)}
 
 
@@ -49,11 +53,18 @@ def certificates_in(content: Any) -> dict[str, Any]:
     }
 
 
+def distinct(content: Any) -> list[Any]:
+    """One certificate of version 3 has both bounds."""
+    first, *others = certificates_in(content).values()
+    return [first, *(own for own in others if own != first)]
+
+
 def check(content: Any, verify: Callable[[Any], checker.Verdict]) -> list[checker.Verdict]:
     """A verdict for each certificate, or one that says why the file is not valid."""
-    verdicts = {}
+    verdicts: dict[str, checker.Verdict] = {}
     for name, certificate in certificates_in(content).items():
-        verdicts[name] = verify(certificate)
+        is_repeated = verdicts and certificate == content["certificate"]
+        verdicts[name] = verdicts["certificate"] if is_repeated else verify(certificate)
         if not verdicts[name]:
             return [verdicts[name]]
     reason = _objection(content, verdicts) if is_answer(content) else None
@@ -68,7 +79,10 @@ def _objection(answer: Any, verdicts: dict[str, Any]) -> str | None:
     for proof, verdict in verdicts.items():
         for position, (field, name) in enumerate(_PROOFS[proof].items()):
             is_due = position == 0 or field in answer
-            if is_due and (name not in verdict.claim or answer.get(field) != verdict.claim[name]):
+            if is_due and (
+                name not in verdict.claim
+                or answer.get(field) != verdict.claim.get(field, verdict.claim[name])
+            ):
                 return f"The answer's {field} is not what its {proof} proves."
         # A regret also assumes something of the actions that were not chosen.
         own = answer[proof]["chosen"]["question"] if "regret" in verdict.claim else verdict.question
@@ -77,7 +91,10 @@ def _objection(answer: Any, verdicts: dict[str, Any]) -> str | None:
                 f"The answer's certificates are not of one question: they differ in {differing[0]}."
             )
     is_untold = answer.get("verdict") == "cannot_tell"
-    if answer.get("actions") != (None if is_untold else question["actions"]):
+    actions = answer.get("actions")
+    if "action_space" in question and isinstance(actions, list):
+        actions = [own if isinstance(own, list) else [own] for own in actions]
+    if actions != (None if is_untold else question["actions"]):
         return "The answer and its certificates are not of one question: they differ in actions."
     return None
 
@@ -91,12 +108,18 @@ def unchecked(content: Any) -> list[str]:
 
 
 def statement(claim: Any, question: Any) -> str:
-    assumed, low = dict(question), claim.get("lower_bound")
-    actions, start = spelt(assumed.pop("actions")), spelt(assumed.pop("initial_state"))
-    bound = (
-        f"at most {at_most(claim['upper_bound'])}" if low is None else f"at least {at_least(low)}"
+    assumed = dict(question)
+    actions, box = spelt(assumed.pop("actions")), assumed.pop("initial_set", None)
+    start = (
+        f"({spelt(assumed.pop('initial_state'))})"
+        if box is None
+        else f"anywhere in {json.dumps(box)}"
     )
-    lines = [f"Valid: {actions} from ({start}) returns {bound}."]
+    sides = ("lower_bound", "at least", at_least), ("upper_bound", "at most", at_most)
+    bound = " and ".join(
+        f"{words} {shown(claim[side])}" for side, words, shown in sides if side in claim
+    )
+    lines = [f"Valid: {actions} from {start} returns {bound}."]
     if "regret" in claim:
         lead = (
             "does better"
@@ -106,4 +129,6 @@ def statement(claim: Any, question: Any) -> str:
         lines.append(f"No other sequence of {spelt(claim['among'])} {lead}.")
     if count := claim["steps_on_range"]:
         lines.append(on_range(count, len(question["actions"]), "That bound"))
+    if count := claim.get("upper_steps_on_range"):
+        lines.append(on_range(count, len(question["actions"]), "The upper bound"))
     return "\n  ".join([*lines, f"It assumes {json.dumps(assumed)}"])

@@ -5,7 +5,7 @@ from typing import Any
 
 from cautio.errors import InvalidInputError
 
-_STATES, _BOXES = ("initial_state", "scale"), ("region", "box")
+_STATES, _BOXES = ("initial_state", "scale"), ("region", "box", "initial_set")
 
 
 def by_name(value: Any) -> dict[Any, Any] | None:
@@ -19,13 +19,25 @@ def by_name(value: Any) -> dict[Any, Any] | None:
     return None if names is None else {name: value[name] for name in names}
 
 
+def angle_names(fields: Mapping[str, Any]) -> list[str]:
+    listed = fields.get("angles")
+    return (
+        [str(own.get("name")) for own in listed if isinstance(own, Mapping)]
+        if isinstance(listed, list)
+        else []
+    )
+
+
 def in_order(fields: Mapping[str, Any], coordinates: Callable[[], Sequence[str]]) -> dict[str, Any]:
     """Records and tables become lists. A region may leave coordinates open."""
+
+    angles = angle_names(fields)
 
     def listed(state: Any, field: str, may_be_open: bool = False) -> Any:
         if (labelled := by_name(state)) is None:
             return state
-        named, names = {str(key): value for key, value in labelled.items()}, coordinates()
+        named, names = {str(key): value for key, value in labelled.items()}, [*coordinates()]
+        names += angles if may_be_open and named.keys() & angles else []
         if [*labelled] == [*range(len(labelled))] and named.keys() != set(names):
             # A default index only counts.
             return [*labelled.values()]
@@ -44,11 +56,11 @@ def in_order(fields: Mapping[str, Any], coordinates: Callable[[], Sequence[str]]
         return [*zip(*columns, strict=True)]
 
     ordered = {f: listed(fields[f], f) for f in _STATES if f in fields}
-    if len(shape := getattr(fields.get("initial_state"), "shape", ())) == 2 and shape[0] == 1:
+    if [*getattr(fields.get("initial_state"), "shape", ())][:-1] == [1]:
         ordered["initial_state"] = rows(fields["initial_state"], "initial_state")[0]
     for box in (box for box in _BOXES if isinstance(fields.get(box), Mapping)):
         sides = fields[box].items()
-        ordered[box] = {side: listed(v, f"{box}.{side}", box == "region") for side, v in sides}
+        ordered[box] = {side: listed(v, f"{box}.{side}", box != "box") for side, v in sides}
     if "initial_states" in fields:
         ordered["initial_states"] = rows(fields["initial_states"], "initial_states")
     return {**fields, **ordered}

@@ -45,6 +45,8 @@ class Log(Tabular, Record):
 
     def _summary(self) -> Mapping[str, Any]:
         counts = {name: self[name] for name in ("name", "rows", "terminal_rows", "coordinates")}
+        if self.get("inputs"):
+            return counts | {"inputs": [entry["name"] for entry in self["inputs"]]}
         return counts | {"actions": [entry["action"] for entry in self["actions"]]}
 
     def _rows(self) -> list[Row]:

@@ -1,16 +1,36 @@
 """Spread work over the cores. Threads are enough, because kernels release the GIL."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from threading import Lock
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# An entry for each thread that wants the limit, which is the whole process's.
+_limits, _lock = list[Any](), Lock()
+
 
 def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """On small matrices its threads mostly wait, and they would fight those of `map_on_cores`."""
+    with _lock:
+        _limits.append(_limits[0] if _limits else threadpool_limits(1, "blas"))
+    try:
+        yield
+    finally:
+        with _lock:
+            if (limit := _limits.pop()) and not _limits:
+                limit.restore_original_limits()
 
 
 def map_on_cores(

@@ -7,12 +7,13 @@ import numpy as np
 
 Value = TypeVar("Value")
 
-_MOST_ENTRIES = 8
+_MOST_ENTRIES = 16
 _MOST_BYTES = 32 * 2**20
 
 
 class Memo:
-    def __init__(self) -> None:
+    def __init__(self, sample_bytes: int = 0) -> None:
+        self._most = max(_MOST_BYTES, 4 * sample_bytes)
         self._entries: dict[Hashable, tuple[Any, int]] = {}
 
     @property
@@ -34,9 +35,9 @@ class Memo:
         return value
 
     def _keep(self, key: Hashable, value: Any, size: int) -> None:
-        if size <= _MOST_BYTES:
+        if size <= self._most:
             entries = [*self._entries.items(), (key, (value, size))]
-            while len(entries) > _MOST_ENTRIES or sum(e[1] for _, e in entries) > _MOST_BYTES:
+            while len(entries) > _MOST_ENTRIES or sum(e[1] for _, e in entries) > self._most:
                 del entries[0]
             # A new dictionary, as other threads may be reading the old one.
             self._entries = dict(entries)

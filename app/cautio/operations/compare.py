@@ -7,15 +7,16 @@ from typing_extensions import TypedDict
 from cautio.decisions import choice
 from cautio.decisions.choice import Verdict
 from cautio.lipschitz.problem import Method
-from cautio.operations.bounds import BoundAnswer, bound_sequence
+from cautio.operations.evidence import BoundAnswer
+from cautio.operations.provers import prover_for
 from cautio.operations.requests import SequenceQuestion
 from cautio.questions.call import Call
-from cautio.questions.fields import Actions
+from cautio.questions.fields import Choices
 from cautio.questions.operation import operation
 
 
 class CompareRequest(SequenceQuestion):
-    baseline: Actions
+    baseline: Choices
     method: Method | None = None
     """By default, the tightest that the assumptions allow."""
 
@@ -37,10 +38,10 @@ class ComparisonAnswer(TypedDict):
 @operation
 def compare(request: CompareRequest, call: Call) -> ComparisonAnswer:
     """Whether a sequence is better or worse than a baseline."""
-    context, start, method = request.context(call), request.initial_state, request.method
-    context.sample.encode(request.baseline, "baseline")
-    ours = bound_sequence(context, start, request.actions, method, upper=True, share=0.5)
-    theirs = bound_sequence(context, start, request.baseline, method, upper=True, field="baseline")
+    prover = prover_for(request, call, request.method)
+    prover.check(request.baseline, "baseline")
+    ours = prover.answer(request.actions, upper=True, share=0.5)
+    theirs = prover.answer(request.baseline, upper=True, field="baseline")
     own, other = ((side["lower_bound"], side["upper_bound"]) for side in (ours, theirs))
     return {
         "verdict": choice.compare(own, other),

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cautio.assumptions.declared import Action, Assumptions, Region
+from cautio.assumptions.declared import Action, Assumptions, Region, Scope, Vector
 from cautio.audit.whole import audit
 from cautio.certificates.format import CertifiedQuestion
 from cautio.certificates.question import open_box, stated_modes, with_scope
@@ -70,7 +70,11 @@ class Context:
         """The question for kernels. None is handed out before the audit has passed."""
         self.limits.require(len(actions), "max_horizon", field, "steps")
         if len(actions) > 1:
-            self._require_episodes_to_go_on(field)
+            noise = max(mode.dynamics.disturbance for mode in self.assumptions.modes.values())
+            episodes = Episodes(
+                self.sample.whole, self.episodes_end, self.deadline, self.sample.scope.scale, noise
+            )
+            episodes.require_going_on(self.sample.scope.region is not None, field)
         codes = self.sample.encode(actions, field)
         problem = self.system.blank.asking(start, codes, self.deadline, self.discount)
         require_finite(self.sample, problem)
@@ -94,7 +98,7 @@ class Context:
     ) -> CertifiedQuestion:
         question: CertifiedQuestion = {
             "initial_state": initial_state,
-            "actions": actions,
+            "actions": [*actions],
             "discount": self.discount,
             "assumptions": stated_modes(self.sample, self.assumptions, actions, is_tube),
         }
@@ -103,8 +107,18 @@ class Context:
             question["episodes_end"] = False
         return with_scope(question, self.sample, self.assumptions)
 
-    def _require_episodes_to_go_on(self, field: str) -> None:
-        whole = self.sample.whole
+
+class Episodes(NamedTuple):
+    """Whether later rewards are sure to be earned. `scale` and `noise` are for a proposal."""
+
+    whole: Sample
+    episodes_end: bool | None  # as declared
+    deadline: Deadline
+    scale: Vector | None = None
+    noise: float = 0.0
+
+    def require_going_on(self, has_region: bool, field: str) -> None:
+        whole = self.whole
         if whole.has_unexplained_ends and self.episodes_end is None:
             rows = whole.course.unexplained_ends[:_ROWS_NAMED].tolist()
             raise EpisodesEndError(
@@ -115,14 +129,17 @@ class Context:
                 field="episodes_end",
                 rows=rows,
             )
-        if whole.episodes_end and self.sample.scope.region is None:
+        if whole.episodes_end and not has_region:
             raise self._episodes_end(field)
 
     def _episodes_end(self, field: str) -> EpisodesEndError:
         # Proposals need SciPy, which takes longer to import than most questions to answer.
         from cautio.proposals.region import proposed_region
 
-        region = proposed_region(self.sample.whole, self.deadline).region
+        # With continuous actions, diagnostics propose one.
+        region = (
+            None if self.whole.continuous else proposed_region(self.whole, self.deadline).region
+        )
         proposal = (
             " `region` proposes one from the data, and `max_distance_to_data` keeps proofs out of "
             "its empty parts. Check them against what you know."
@@ -137,9 +154,9 @@ class Context:
     def _proposed(self, region: Region) -> dict[str, Any]:
         from cautio.proposals.spacing import max_distances
 
-        inside = self.sample.whole.within(self.sample.scope._replace(region=region))
-        noise = max(mode.dynamics.disturbance for mode in self.assumptions.modes.values())
-        distance = min(max_distances(inside, noise).values())
+        distance = min(
+            max_distances(self.whole.within(Scope(self.scale, region)), self.noise).values()
+        )
         return {"region": open_box(region), "max_distance_to_data": distance}
 
 

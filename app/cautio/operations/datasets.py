@@ -11,6 +11,7 @@ from cautio.assumptions.declared import Action
 from cautio.data.log import ENDS_EPISODE, NO_HISTORY, TERMINAL, TIMEOUT
 from cautio.data.reading.isolated import read_isolated
 from cautio.data.reading.read import Reading, read_files
+from cautio.numerics.arrays import Floats
 from cautio.questions.fields import Request
 from cautio.questions.limits import QuestionLimits
 from cautio.questions.parsing import parse
@@ -29,8 +30,8 @@ class Columns(Request):
 
     state: Names | None = None
     next_state: Names | None = None
-    action: str | None = None
-    reward: str | None = None
+    action: Names | None = None
+    reward: Names | None = None
     terminal: Names | None = None
     not_terminal: Names | None = None
     timeout: Names | None = None
@@ -93,10 +94,17 @@ class Rounding(TypedDict):
     reward: float
 
 
+class InputRange(TypedDict):
+    name: str
+    low: float
+    high: float
+
+
 class Dataset(TypedDict):
     """`rows` counts the transitions with a usable successor. A state follows `coordinates`.
 
-    With `unexplained_ends`, a question of several steps must declare `episodes_end`.
+    With `unexplained_ends`, a question of several steps must declare `episodes_end`. Actions
+    that are too many for labels are described by `inputs`, and need `action_space` in a question.
     """
 
     id: str
@@ -115,6 +123,8 @@ class Dataset(TypedDict):
     rounding: NotRequired[Rounding]
     coordinates: list[str]
     actions: list[ActionCount]
+    inputs: NotRequired[list[InputRange]]
+    has_reward: NotRequired[bool]
     columns: list[ColumnReading]
 
 
@@ -125,11 +135,20 @@ def read_log(files: list[BinaryIO], fields: dict[str, Any], limits: QuestionLimi
     return read(files, options, limits.of_tables)
 
 
+def _ranges(names: list[str], inputs: Floats) -> list[InputRange]:
+    ends = zip(names, inputs.min(axis=0).tolist(), inputs.max(axis=0).tolist(), strict=True)
+    return [{"name": name[:LONGEST_NAME], "low": low, "high": high} for name, low, high in ends]
+
+
 def description_of(reading: Reading, id: str, name: str) -> Dataset:
     log = reading.log
     usable, d = log.usable(), len(log.coordinates)
     errors = [float(f"{error:.1g}") for error in log.printing_errors.tolist()]
     counts = np.bincount(log.codes[usable], minlength=len(log.actions)).tolist()
+
+    labels: list[ActionCount] = [
+        {"action": u, "rows": n} for u, n in zip(log.actions, counts, strict=True)
+    ]
 
     def flagged(bit: int) -> int:
         return int(np.count_nonzero(log.flags & bit))
@@ -150,7 +169,9 @@ def description_of(reading: Reading, id: str, name: str) -> Dataset:
         "unexplained_ends": len(log.unexplained_ends),
         "rounding": {"state": errors[:d], "next_state": errors[d:-1], "reward": errors[-1]},
         "coordinates": [name[:LONGEST_NAME] for name in log.coordinates],
-        "actions": [{"action": u, "rows": n} for u, n in zip(log.actions, counts, strict=True)],
+        "actions": labels if log.inputs is None else [],
+        "inputs": [] if log.inputs is None else _ranges(log.input_names, log.inputs),
+        "has_reward": log.has_reward,
         "columns": [
             {"name": column[:LONGEST_NAME], "role": cast(Role, role.replace("ignore", "ignored"))}
             for role, columns in reading.roles.items()

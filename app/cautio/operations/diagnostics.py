@@ -1,19 +1,27 @@
 """What the data say about their own constants, and a proposal for all the assumptions."""
 
-from typing import Any, NotRequired, cast
+from typing import NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from cautio.assumptions.declared import Action, Assumptions, Mode
-from cautio.certificates.format import Bracket, Constants, OpenBox
-from cautio.certificates.question import open_box, stated_mode
+from cautio.assumptions.declared import Action, Region
+from cautio.data.lifting import joint
 from cautio.data.sample import Sample
 from cautio.errors import InvalidInputError, TimeLimitError
+from cautio.numerics.cores import single_threaded_blas
 from cautio.numerics.deadlines import Deadline, share_of
+from cautio.operations.assumed import ActionSpace, box_of_inputs, require_labels
+from cautio.operations.proposed import (
+    ProposedAngle,
+    ProposedAssumptions,
+    block_of,
+    in_words,
+    named_angles,
+)
 from cautio.operations.requests import DataRequest
 from cautio.proposals.back_test import BackTest
-from cautio.proposals.constants import MARGINS, roughest
+from cautio.proposals.constants import MARGINS
 from cautio.proposals.least_constants import OutputDiagnostics, diagnose
 from cautio.proposals.proposal import (
     USUAL_HORIZON,
@@ -32,6 +40,8 @@ class DiagnosticsRequest(DataRequest):
     """The length of the sequences on which the proposal is tuned and back-tested."""
     episodes_end: bool | None = None
     """Whether the system can terminate, where the log does not show it."""
+    action_space: ActionSpace | None = None
+    """Propose assumptions for actions that are numbers in this box."""
 
 
 _NOTE = (
@@ -55,26 +65,9 @@ _CUT_OFFS_ONLY = (
 _EXAMPLES = 20
 
 
-class ProposedForAction(TypedDict):
-    action: Action
-    max_distance_to_data: NotRequired[float]
-    lipschitz: NotRequired[Constants]
-    curvature: NotRequired[Constants]
-    disturbance: NotRequired[Constants]
-
-
-class ProposedAssumptions(TypedDict):
-    """Fields to paste into any question."""
-
-    scale: list[float]
-    region: OpenBox
-    max_distance_to_data: float
-    lipschitz: Constants
-    curvature: NotRequired[Constants]
-    disturbance: NotRequired[Constants]
-    reward_range: NotRequired[Bracket]
-    episodes_end: NotRequired[bool]
-    by_action: NotRequired[list[ProposedForAction]]
+class OrderCandidate(TypedDict):
+    order: int
+    median_width: float | None
 
 
 class ProposalAnswer(TypedDict):
@@ -92,14 +85,20 @@ class ProposalAnswer(TypedDict):
     back_test: BackTest
     passes_audit: bool
     notes: list[str]
+    in_words: list[str]
+    orders: list[OrderCandidate]
 
 
 class Diagnostics(TypedDict):
-    """`dynamics` is null when no row has a usable successor. `no_proposal` gives the reason."""
+    """`dynamics` is null when no row has a usable successor. `no_proposal` gives the reason.
+
+    `reward` is null if the log has none. `angles` are the pairs that keep to the unit circle.
+    """
 
     note: str
     dynamics: OutputDiagnostics | None
-    reward: OutputDiagnostics
+    reward: OutputDiagnostics | None
+    angles: list[ProposedAngle]
     proposal: ProposalAnswer | None
     no_proposal: NotRequired[str]
 
@@ -108,18 +107,25 @@ class Diagnostics(TypedDict):
 def diagnostics(request: DiagnosticsRequest, call: Call) -> Diagnostics:
     """The smallest constants that the data allow, and a proposal for all assumptions."""
     call.limits.require(request.horizon, "max_horizon", "horizon", "steps")
-    sample, deadline = request.sample(call, None, request.episodes_end), call.deadline(request)
+    whole, deadline = request.sample(call, None, request.episodes_end), call.deadline(request)
+    space = box_of_inputs(request.action_space, None, whole) if request.action_space else None
+    # With continuous actions, constants are of the state and the action together.
+    sample = joint(whole, space or _logged_space(whole)) if space or whole.continuous else whole
     # The reward is diagnosed on all rows, and the dynamics where successors are usable.
     usable = np.delete(np.arange(len(sample.rows)), sample.terminal)
     moving = sample if sample.has_successors else sample.part(usable) if len(usable) else None
     answer: Diagnostics = {
         "note": _NOTE,
         "dynamics": diagnose(moving, "dynamics", share_of(deadline, 0.3)) if moving else None,
-        "reward": diagnose(sample, "reward", share_of(deadline, 0.3)),
+        "reward": diagnose(sample, "reward", share_of(deadline, 0.3)) if whole.has_reward else None,
+        "angles": named_angles(whole),
         "proposal": None,
     }
     try:
-        answer["proposal"] = _proposal(sample, request.horizon, deadline, request.episodes_end)
+        if not space:
+            require_labels(whole)
+        with single_threaded_blas():
+            answer["proposal"] = _proposal(whole, request, deadline, space)
     except InvalidInputError as error:
         answer["no_proposal"] = " ".join([error.detail, *_unbounded(sample.unbounded_actions)])
     except TimeLimitError:
@@ -129,16 +135,22 @@ def diagnostics(request: DiagnosticsRequest, call: Call) -> Diagnostics:
     return answer
 
 
+def _logged_space(whole: Sample) -> Region:
+    logged = whole.inputs.values[whole.rows]
+    return Region(tuple(logged.min(axis=0).tolist()), tuple(logged.max(axis=0).tolist()))
+
+
 def _proposal(
-    sample: Sample, horizon: int, deadline: Deadline, episodes_end: bool | None
+    whole: Sample, request: DiagnosticsRequest, deadline: Deadline, space: Region | None
 ) -> ProposalAnswer:
-    if episodes_end is not None or not sample.has_unexplained_ends:
-        answer = _described(propose(sample, horizon, deadline))
+    horizon, episodes_end = request.horizon, request.episodes_end
+    if episodes_end is not None or not whole.has_unexplained_ends:
+        answer = _described(propose(whole, horizon, deadline, space), whole, space)
         if episodes_end is not None:
             answer["assumptions"]["episodes_end"] = episodes_end
         return answer
-    either = propose_for_either_end(sample, horizon, deadline)
-    answer = _described(either or propose(sample, horizon, deadline))
+    either = propose_for_either_end(whole, horizon, deadline, space)
+    answer = _described(either or propose(whole, horizon, deadline, space), whole, space)
     answer["notes"].insert(0, _DECLARE_ENDS + (_EITHER_END if either else _CUT_OFFS_ONLY))
     return answer
 
@@ -152,10 +164,12 @@ def _unbounded(actions: list[Action]) -> list[str]:
     return [note] if actions else []
 
 
-def _described(proposal: Proposal) -> ProposalAnswer:
-    region, tested = proposal.region, proposal.back_test
+def _described(proposal: Proposal, whole: Sample, space: Region | None) -> ProposalAnswer:
+    region, tested, limits = proposal.region, proposal.back_test, proposal.derivatives
     notes = _unbounded(proposal.unbounded_actions)
-    if region.has_rough_reward:
+    if region.has_rough_reward and not (
+        limits and limits.mode.reward and not limits.mode.reward.disturbance
+    ):
         notes.append(
             "The reward has a kink or a jump in the region. Its disturbance covers that, which "
             "widens the bounds."
@@ -176,7 +190,7 @@ def _described(proposal: Proposal) -> ProposalAnswer:
         )
     return {
         "caution": _CAUTION,
-        "assumptions": _block(proposal.assumptions),
+        "assumptions": block_of(proposal, whole, space),
         "margins": MARGINS,
         "scales": proposal.scales,
         "rough_rows": list(region.rough_rows[:_EXAMPLES]),
@@ -184,28 +198,8 @@ def _described(proposal: Proposal) -> ProposalAnswer:
         "back_test": tested,
         "passes_audit": True,
         "notes": notes,
+        "in_words": in_words(limits, whole) if limits else [],
+        "orders": [
+            {"order": k, "median_width": x} for k, x in (limits.widths if limits else {}).items()
+        ],
     }
-
-
-def _block(assumptions: Assumptions) -> ProposedAssumptions:
-    distances, (scale, region) = assumptions.max_distances, assumptions.scope
-    assert scale
-    assert region
-    shared = roughest([mode for u, mode in assumptions.modes.items() if distances[u]])
-    least = min(filter(None, distances.values()))
-    block: dict[str, Any] = {"scale": list(scale), "region": open_box(region)}
-    block |= {"max_distance_to_data": least, **_constants(shared)}
-    if assumptions.reward_range:
-        block["reward_range"] = dict(zip(("low", "high"), assumptions.reward_range, strict=True))
-    own = [
-        {"action": u}
-        | ({"max_distance_to_data": distances[u]} if distances[u] != least else {})
-        | (_constants(mode) if mode != shared else {})
-        for u, mode in assumptions.modes.items()
-        if mode != shared or distances[u] != least
-    ]
-    return cast(ProposedAssumptions, block | ({"by_action": own} if own else {}))
-
-
-def _constants(mode: Mode) -> dict[str, Any]:
-    return {kind: value for kind, value in stated_mode(0, mode).items() if kind != "action"}

@@ -14,6 +14,7 @@ from cautio.numerics.deadlines import seconds_left, share_of
 from cautio.operations.requests import Question
 from cautio.questions.call import Call
 from cautio.questions.fields import Count, Request, State
+from cautio.questions.limits import QuestionLimits
 from cautio.questions.operation import operation
 
 
@@ -45,6 +46,9 @@ class Box(Request):
 class DispersionRequest(Question):
     box: Box
     horizon: Count = 2
+
+    def takes_zonotopes(self, limits: QuestionLimits) -> bool:
+        return False
 
 
 @operation

@@ -1,13 +1,13 @@
 """What backs a bound in an answer, or why there is none."""
 
 import math
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from typing_extensions import TypedDict
 
 from cautio.assumptions.declared import Action
 from cautio.certificates.certificate import certify
-from cautio.certificates.format import Certificate
+from cautio.certificates.format import Certificate, Choice
 from cautio.certificates.steps import Step, steps_of
 from cautio.errors import ContradictionError, InvalidInputError
 from cautio.lipschitz.problem import (
@@ -37,7 +37,10 @@ class Witness(TypedDict):
 
 
 class Evidence(TypedDict, total=False):
-    """The `upper_` fields come with `upper: true`; witnesses and gaps with the exact method."""
+    """The `upper_` fields come with `upper: true`; witnesses and gaps with the exact method.
+
+    `unexcited_inputs` are those that the log does not vary enough along the way.
+    """
 
     steps: list[Step]
     certificate: Certificate
@@ -50,6 +53,23 @@ class Evidence(TypedDict, total=False):
     upper_certificate: Certificate
     upper_witness: Witness | None
     upper_gap: float | None
+    unexcited_inputs: list[str]
+
+
+MethodUsed = Literal[Method, "zonotope"]
+
+
+class BoundAnswer(Evidence):
+    """No system that fits the data and the assumptions returns less than `lower_bound`.
+
+    For `steps_on_range` of its steps, that rests on `reward_range` alone.
+    """
+
+    lower_bound: float
+    steps_on_range: int
+    status: Status
+    method: MethodUsed
+    actions: list[Choice]
 
 
 def method_code(context: Context, method: Method | None) -> int:

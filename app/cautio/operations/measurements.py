@@ -10,7 +10,7 @@ from cautio.decisions.choice import regret_of
 from cautio.decisions.measurements import suggest
 from cautio.decisions.telling import can_tell
 from cautio.numerics.deadlines import share_of
-from cautio.operations.best_sequence import (
+from cautio.operations.choices import (
     ChoiceAnswer,
     Choosing,
     RegretAnswer,
@@ -21,12 +21,16 @@ from cautio.operations.best_sequence import (
 from cautio.operations.requests import SearchQuestion
 from cautio.questions.call import Call
 from cautio.questions.fields import State
+from cautio.questions.limits import QuestionLimits
 from cautio.questions.operation import operation
 
 
 class MeasurementsRequest(SearchQuestion):
     initial_state: State
     count: Annotated[int, Field(ge=1, le=1000)] = 5
+
+    def takes_zonotopes(self, limits: QuestionLimits) -> bool:
+        return False
 
 
 class Suggestion(TypedDict):
@@ -70,5 +74,5 @@ def next_measurements(request: MeasurementsRequest, call: Call) -> MeasurementsA
             }
             for pick in suggest(planner, start, chosen, regret, request.count, context.deadline)
         ],
-        **regret_answer(context, regret, is_told),
+        **regret_answer(context.spelt, regret, is_told),
     }

@@ -1,9 +1,12 @@
 """The certificate of a regret."""
 
 import math
+from collections.abc import Iterable
+from typing import Any
 
 import orjson
 
+from cautio.assumptions.declared import Action
 from cautio.certificates.format import Certificate, RegretCertificate
 from cautio.checker import MOST_COVERING
 from cautio.decisions.cover import cover
@@ -13,6 +16,7 @@ from cautio.numerics.arrays import excess
 from cautio.numerics.deadlines import Deadline
 from cautio.operations.context import Context
 from cautio.operations.evidence import certificate_of
+from cautio.questions.limits import QuestionLimits
 
 _ADVICE = (
     "Shorten the horizon or leave out certify_regret. With a reward_range, one certificate can "
@@ -40,15 +44,36 @@ def certify_regret(
     lower, question = chosen["lower_bound"], chosen["question"]
     start = context.state(question["initial_state"], "initial_state")
     codes = context.sample.encode(question["actions"], "actions").tolist()
+    rivals = cover(planner, start, codes, lower + regret, deadline)
+    certified = (
+        (
+            upper < math.inf
+            and certificate_of(
+                context, question["initial_state"], context.spelt(actions), -1.0, proof
+            ),
+            upper,
+        )
+        for actions, proof, upper in rivals
+    )
+    return regret_certificate(chosen, lower, certified, context.sample.actions, context.limits)
+
+
+def regret_certificate(
+    chosen: Certificate,
+    lower: float,
+    rivals: Iterable[tuple[Any, float]],
+    among: list[Action],
+    limits: QuestionLimits,
+) -> RegretCertificate | None:
+    """From each rival's certificate, and its upper bound over the whole horizon."""
     # It must fit into a request to verify it, with room for spaces and the data.
-    room, size = context.limits.max_body_bytes // 2, len(orjson.dumps(chosen))
+    room, size = limits.max_body_bytes // 2, len(orjson.dumps(chosen))
     certificates, highest = list[Certificate](), lower
-    for actions, proof, upper in cover(planner, start, codes, lower + regret, deadline):
+    for certificate, upper in rivals:
         if upper == math.inf:
             return None
-        spelt = context.spelt(actions)
-        certificates.append(certificate_of(context, question["initial_state"], spelt, -1.0, proof))
-        highest, size = max(highest, upper), size + len(orjson.dumps(certificates[-1]))
+        certificates.append(certificate)
+        highest, size = max(highest, upper), size + len(orjson.dumps(certificate))
         if len(certificates) > MOST_COVERING:
             raise _too_large(f"more than {MOST_COVERING} upper bounds", MOST_COVERING)
         if size > room:
@@ -57,7 +82,7 @@ def certify_regret(
         "format": "cautio-regret-certificate",
         "version": 1,
         "regret": excess(highest, lower),
-        "among": context.sample.actions,
+        "among": among,
         "chosen": chosen,
         "cover": certificates,
     }

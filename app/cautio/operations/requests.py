@@ -1,8 +1,10 @@
 """The fields that questions about a log share."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, NotRequired
 
@@ -17,15 +19,19 @@ from cautio.data.sample import Sample
 from cautio.data.view import IndexedLog, View
 from cautio.errors import InvalidInputError
 from cautio.lipschitz.problem import Method
-from cautio.operations.assumed import Assumed, assumptions_of, scope_of
+from cautio.numerics.arrays import Floats
+from cautio.operations.assumed import Assumed, Region, action_space_of, assumptions_of, scope_of
 from cautio.operations.context import Context, require_no_terminal_rows
+from cautio.operations.starts import Start, as_ball
 from cautio.questions.call import Call
-from cautio.questions.fields import STRICT, Action, Actions, Count, Number, State, TimedRequest
+from cautio.questions.fields import STRICT, Choice, Choices, Count, Number, State, TimedRequest
 from cautio.questions.limits import QuestionLimits
 
 _ASSUMPTION_KEY = re.compile(
     rb'"(%s)"\s*:'
-    % "|".join([*Assumed.model_fields, "discount", "dynamics", "coordinates"]).encode()
+    % "|".join(
+        [*Assumed.model_fields.keys() - {"reward"}, "discount", "dynamics", "coordinates", "others"]
+    ).encode()
 )
 # With fewer inline rows, an audit costs less than looking for one that was made before.
 _WORTH_LOOKING_UP = 2000
@@ -36,8 +42,8 @@ class Transition(TypedDict):
     """Taking `action` in `state` gave `reward` and led to `next_state`, or ended the episode."""
 
     state: State
-    action: Action
-    reward: Number
+    action: Choice
+    reward: NotRequired[Number]
     next_state: State
     terminal: NotRequired[bool]
 
@@ -56,11 +62,20 @@ class DataRequest(TimedRequest):
         """Finishing the request sets this, to stand in for `transitions`."""
         return None
 
+    def has_inputs(self) -> bool:
+        """Whether it takes actions as numbers."""
+        return getattr(self, "action_space", None) is not None
+
     def finish(self, body: bytes, limits: QuestionLimits) -> None:
         if (self.dataset is None) == (self.transitions is None):
             raise InvalidInputError("Give either transitions or dataset.", field="transitions")
         if self.transitions:
-            log = _log_of(self.transitions, 32 if self.precision == "float32" else 64, limits)
+            log = _log_of(
+                self.transitions,
+                32 if self.precision == "float32" else 64,
+                limits,
+                self.has_inputs(),
+            )
             self.inline, self.transitions = IndexedLog(log, self.precision is not None), None
         elif self.precision:
             raise InvalidInputError(
@@ -89,19 +104,80 @@ class Question(Assumed, DataRequest):
         given = Counter(_keys(self)) if written.total() > len(written) else None
         for name in (n.decode() for n in written if given and written[n] > given[n.decode()]):
             raise InvalidInputError(f"{name} is given twice.", field=name)
+        if self.reward and any(own.known_reward for own in (self, *self.by_action)):
+            raise InvalidInputError("Give reward or known_reward, not both.", field="reward")
         super().finish(body, limits)
 
+    def takes_zonotopes(self, limits: QuestionLimits) -> bool:
+        """They take all that the paper's methods cannot, and all that the curvature tube cannot."""
+        named = self.path.removeprefix("bounds/") if self.path.startswith("bounds/") else None
+        horizon = len(getattr(self, "actions", ())) or getattr(self, "horizon", 1)
+        if (named or getattr(self, "method", None)) not in (None, "curvature"):
+            return False
+        layers = self, *self.by_action
+        if self.reward or self.angles or self.periods or any(own.derivatives for own in layers):
+            return True
+        is_beyond = (
+            self.action_space or getattr(self, "initial_set", None) or horizon > limits.max_horizon
+        )
+        return bool(is_beyond) and any(own.curvature for own in layers)
+
+    def require_plain_reward(self) -> None:
+        if self.reward:
+            raise InvalidInputError(
+                "This method or question takes the logged reward or known_reward. A formula needs "
+                "the default method of a bound, a comparison or a best sequence.",
+                field="reward",
+            )
+
     def context(self, call: Call) -> Context:
+        """For the methods that take labels."""
+        self.require_plain_reward()
+        if self.action_space:
+            raise InvalidInputError(
+                "This question needs a list of actions to choose among. Leave action_space out to "
+                "take the logged actions as labels.",
+                field="action_space",
+            )
         deadline, sample = call.deadline(self), self.sample(call, None, self.episodes_end)
+        action_space_of(self, sample)
         if any(scope := scope_of(self, sample.dimension)):
             sample = self.sample(call, scope, self.episodes_end)
         assumptions = assumptions_of(self, sample)
         return Context(sample, assumptions, self.discount, deadline, call.limits, self.episodes_end)
 
 
-class SequenceQuestion(Question):
-    initial_state: State
-    actions: Actions
+class Starting(Question):
+    initial_state: State | None = None
+    initial_set: Region | None = None
+    """A box of initial states, in place of `initial_state`."""
+
+    def finish(self, body: bytes, limits: QuestionLimits) -> None:
+        if (self.initial_state is None) == (self.initial_set is None):
+            errors = [{"field": "initial_state", "message": "Give this or initial_set"}]
+            raise InvalidInputError(
+                "Give either initial_state or initial_set.", field="initial_state", errors=errors
+            )
+        super().finish(body, limits)
+
+    @property
+    def start(self) -> Start:
+        return self.initial_set or self.initial_state or []
+
+    def from_ball(self, context: Context) -> tuple[Context, list[float]]:
+        """With the radius of a ball around the start, and that ball's centre."""
+        d = context.sample.dimension - len(self.action_space.low if self.action_space else ())
+        centre, radius = as_ball(self.start, self.scale, d)
+        if radius:
+            radius = math.nextafter(radius + self.initial_radius, math.inf)
+            context = replace(
+                context, assumptions=replace(context.assumptions, initial_radius=radius)
+            )
+        return context, centre
+
+
+class SequenceQuestion(Starting):
+    actions: Choices
 
 
 class SearchQuestion(Question):
@@ -119,8 +195,10 @@ def _keys(model: BaseModel) -> Iterator[str]:
                 yield from _keys(part)
 
 
-def _log_of(rows: Sequence[Mapping[str, Any]], bits: int, limits: QuestionLimits) -> Log:
-    d, numbers, labels = len(rows[0]["state"]), list[float](), dict[declared.Action, int]()
+def _log_of(
+    rows: Sequence[Mapping[str, Any]], bits: int, limits: QuestionLimits, has_inputs: bool
+) -> Log:
+    d, numbers, has_reward = len(rows[0]["state"]), list[float](), "reward" in rows[0]
     limits.require(d, "max_dimensions", "transitions[0].state", "coordinates")
     for position, row in enumerate(rows):
         if len(row["state"]) != d or len(row["next_state"]) != d:
@@ -130,8 +208,17 @@ def _log_of(rows: Sequence[Mapping[str, Any]], bits: int, limits: QuestionLimits
             raise InvalidInputError(detail, field=field, row=position)
         numbers += row["state"]
         numbers += row["next_state"]
-        numbers.append(row["reward"])
-    codes = np.array([labels.setdefault(row["action"], len(labels)) for row in rows], np.int32)
+        numbers.append(row.get("reward", 0.0))
+        if ("reward" in row) != has_reward:
+            place = position if has_reward else 0
+            field = f"transitions[{place}].reward"
+            raise InvalidInputError(
+                f"{field} is missing. Give every row a reward, or none.", field=field, row=place
+            )
+    actions, labels, inputs = [row["action"] for row in rows], dict[declared.Action, int](), None
+    if list in (kinds := {*map(type, actions)}) or (has_inputs and str not in kinds):
+        inputs, actions = _inputs_of(actions, limits), [0] * len(rows)
+    codes = np.array([labels.setdefault(action, len(labels)) for action in actions], np.int32)
     limits.require(len(labels), "max_actions", "transitions", "distinct actions")
     marks = [row.get("terminal") for row in rows]
     return Log(
@@ -144,4 +231,22 @@ def _log_of(rows: Sequence[Mapping[str, Any]], bits: int, limits: QuestionLimits
         marks_terminals=marks.count(None) < len(marks),
         # Numbers in a request are as the user states them.
         exact=[*range(2 * d + 1)],
+        inputs=inputs,
+        input_bits=64 if inputs is None else bits,
+        has_exact_inputs=inputs is not None,
+        has_reward=has_reward,
     )
+
+
+def _inputs_of(actions: list[Any], limits: QuestionLimits) -> Floats:
+    listed = [action if isinstance(action, list) else [action] for action in actions]
+    limits.require(len(listed[0]), "max_dimensions", "transitions[0].action", "inputs")
+    for row, inputs in enumerate(listed):
+        if len(inputs) != len(listed[0]) or isinstance(inputs[0], str):
+            field = f"transitions[{row}].action"
+            raise InvalidInputError(
+                f"{field} is not {len(listed[0])} numbers, as other actions are.",
+                field=field,
+                row=row,
+            )
+    return np.array(listed, np.float64)

@@ -37,4 +37,7 @@ def rows_of(sample: Sample, wanted: list[int], limit: int) -> Rows:
         places = np.array([by_row[row] for row in wanted])
     ends = np.isin(places, sample.terminal).tolist()
     rows = zip(transitions_at(sample, places.tolist()), ends, strict=True)
-    return {"transitions": [{**row, "terminal": is_terminal} for row, is_terminal in rows]}
+    found_rows: list[Row] = [{**row, "terminal": is_terminal} for row, is_terminal in rows]
+    for row, place in zip(found_rows, places.tolist() if sample.continuous else (), strict=False):
+        row["action"] = sample.action_at(place)
+    return {"transitions": found_rows}

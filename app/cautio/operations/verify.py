@@ -4,8 +4,8 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from typing import Any, NotRequired
+from functools import cache, partial
+from typing import Any, NotRequired, cast
 
 import numpy as np
 from pydantic import SkipValidation
@@ -16,6 +16,7 @@ from cautio.assumptions.declared import Action, Assumptions, Scope
 from cautio.audit.whole import audit
 from cautio.certificates.format import Certificate, CertifiedQuestion
 from cautio.certificates.question import assumptions_in
+from cautio.data.lookup import Lookup, lookup
 from cautio.data.sample import Sample
 from cautio.decisions.ranking import GLANCE
 from cautio.errors import InvalidInputError, TimeLimitError, TooLargeError, UnboundedGrowthError
@@ -30,6 +31,7 @@ from cautio.lipschitz.problem import (
 from cautio.numerics.deadlines import Deadline, is_cancelled, is_overdue, share_of
 from cautio.operations.context import EPISODES_END
 from cautio.operations.requests import DataRequest
+from cautio.operations.verify_tubes import NO_REWARD, objection
 from cautio.questions.call import Call
 from cautio.questions.limits import QuestionLimits
 from cautio.questions.operation import operation
@@ -39,11 +41,12 @@ from cautio.values import LARGEST_NUMBER
 
 
 class Claim(TypedDict, total=False):
-    """One bound. A regret comes with the chosen sequence's lower bound."""
+    """One bound, or both. A regret comes with the chosen sequence's lower bound."""
 
     lower_bound: float
     upper_bound: float
     steps_on_range: int
+    upper_steps_on_range: int
     regret: float
     proved_optimal: bool
     among: list[Action]
@@ -61,6 +64,10 @@ class VerifyAnswer(TypedDict):
 class VerifyRequest(DataRequest):
     certificate: SkipValidation[Certificate]
     """Or a regret certificate. A malformed one is not an error: it is not valid."""
+
+    def has_inputs(self) -> bool:
+        question = self.certificate.get("question") if isinstance(self.certificate, dict) else None
+        return isinstance(question, dict) and "action_space" in question
 
     def finish(self, body: bytes, limits: QuestionLimits) -> None:
         try:
@@ -84,12 +91,24 @@ def verify(request: VerifyRequest, call: Call) -> VerifyAnswer:
         if is_overdue(deadline):
             raise TimeLimitError("The check did not end in time. Raise time_limit.")
 
+    cites_going_on = cache(partial(_is_version_3, certificate))
+
+    @cache
+    def going_on() -> Lookup:
+        return sample.memo.get("lookup", lambda: _lookup(sample), lambda _: [sample.rows] * 2)
+
     def has(action: Any, state: Any, reward: float, next_state: Any) -> bool:
+        if isinstance(action, list) or sample.continuous or cites_going_on():
+            return going_on()(action, state, reward, next_state)
         return sample.holds(action, np.array([*state, *next_state, reward]))
 
     sample, usual = data(None, _declares_ends(certificate)), checker.Limits()
     limits = checker.Limits(
-        max(usual.steps, call.limits.max_horizon), max(usual.dimensions, call.limits.max_dimensions)
+        *map(
+            max,
+            usual,
+            (call.limits.max_horizon, call.limits.max_dimensions, call.limits.max_tube_horizon),
+        )
     )
     logged = [*sample.actions, *sample.unbounded_actions]
     verdict = checker.verify(certificate, has, logged_actions=logged, limits=limits, tick=tick)
@@ -101,7 +120,11 @@ def verify(request: VerifyRequest, call: Call) -> VerifyAnswer:
     for part in [certificate["chosen"], *certificate["cover"]] if is_regret else [certificate]:
         tick()
         try:
-            reason = _objection(sample, data, part, deadline)
+            reason = (
+                objection(sample, part, deadline)
+                if part["version"] == 3
+                else _objection(sample, data, part, deadline)
+            )
         except InvalidInputError as error:
             reason = f"The data contradict the certificate's assumptions. {error.detail}"
         if reason:
@@ -116,6 +139,18 @@ def verify(request: VerifyRequest, call: Call) -> VerifyAnswer:
     return answer
 
 
+def _lookup(sample: Sample) -> Lookup:
+    """A terminal row's successor may be invented, so no lemma may cite it."""
+    places = np.delete(np.arange(len(sample.rows)), sample.terminal)
+    return lookup(sample.tree.table, places, sample.action_at)
+
+
+def _is_version_3(certificate: Any) -> bool:
+    """For a regret, whether any of its parts is."""
+    parts = [certificate, certificate.get("chosen"), *certificate.get("cover", ())]
+    return any(isinstance(part, dict) and part.get("version") == 3 for part in parts)
+
+
 def _declares_ends(certificate: Any) -> bool | None:
     """It has not been checked yet, so it may have any shape."""
     found = certificate.get("chosen", certificate) if isinstance(certificate, dict) else None
@@ -128,10 +163,14 @@ def _objection(
     whole: Sample, data: Data, certificate: Certificate, deadline: Deadline
 ) -> str | None:
     """A proof cites a few rows. The others can still refute what it rests on."""
-    question = certificate["question"]
+    question: Any = certificate["question"]
     if len(question["initial_state"]) != whole.dimension:
         return "The certificate's states have another length than those in the data."
     assumptions = assumptions_in(question)
+    if not whole.has_reward and not all(
+        m.known and not m.known.logged for m in assumptions.modes.values()
+    ):
+        return NO_REWARD
     sample, scale = data(assumptions.scope, _declares_ends(certificate)), assumptions.scope.scale
     is_open = whole.has_unexplained_ends or (whole.may_terminate and "region" in question)
     if is_open and len(question["actions"]) > 1 and "episodes_end" not in question:
@@ -140,7 +179,7 @@ def _objection(
         is_one_step = "region" not in question and len(question["actions"]) == 1
         if not (is_one_step or (question.get("episodes_end") and "region" in question)):
             return EPISODES_END
-        for j, cited in enumerate(certificate["transitions"]):
+        for j, cited in enumerate(cast(list[Any], certificate["transitions"])):
             row = np.array([*cited["state"], *cited["next_state"], cited["reward"]], np.float64)
             if not sample.holds(cited["action"], row / ((*scale, *scale, 1) if scale else 1)):
                 return f"certificate.transitions[{j}] is a terminal row."

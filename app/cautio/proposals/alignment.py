@@ -12,7 +12,7 @@ _MUCH_BETTER = 10.0
 _MOST_ROWS, _ROWS_FOR_EACH_DIMENSION = 2000, 5
 
 
-def misalignment(whole: Sample, deadline: Deadline) -> str | None:
+def misalignment(whole: Sample, deadline: Deadline, has_inputs: bool = False) -> str | None:
     """What to tell the user, if a column is explained far better as part of the row before."""
     d, table = whole.dimension, whole.tree.table
     order, starts = chained(whole)
@@ -26,6 +26,10 @@ def misalignment(whole: Sample, deadline: Deadline) -> str | None:
 
     def unexplained(outputs: Floats, by_states: Ints, by_actions: Ints) -> Floats:
         require_time(deadline)
+        if has_inputs:
+            inputs = whole.inputs.values[whole.rows[by_actions]]
+            causes = np.hstack([states[by_states], inputs / deviations(inputs)])
+            return _unexplained(causes, np.zeros_like(by_actions), outputs)
         return _unexplained(states[by_states], whole.codes_of(by_actions), outputs)
 
     successors = table[own, d:-1]

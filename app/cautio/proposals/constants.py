@@ -20,10 +20,10 @@ from cautio.proposals.smooth import fits
 from cautio.proposals.spacing import max_distances
 
 # Each estimate is multiplied by its margin.
-MARGINS = {"lipschitz": 1.25, "curvature": 2.0, "disturbance": 1.25}
+MARGINS = {"lipschitz": 1.25, "curvature": 2.0, "derivatives": 2.0, "disturbance": 1.25}
 # Noise is taken to reach as far beyond its largest value as that lies beyond this many others.
 # That adds little to noise with a sharp limit, and much to noise whose tail is still thinning out.
-_TAIL = 8
+TAIL = 8
 _MOST_COORDINATES = 12
 # The steepest pair of a large log is slow to find, and so is the proof of a constant that is tight.
 _ROOM_FOR_OTHER_ROWS = 1.05
@@ -65,7 +65,7 @@ def _shapes(sample: Sample, code: int, deadline: Deadline) -> list[Shape]:
         found.append(fit)
     # By the affine fit, since one that follows the noise is steep, and would call it rounding.
     rounding = errors[d:] + np.abs(found[0].gradients[0] / units) @ errors[:d]
-    largest = np.array([np.sort(fit.misfits, axis=0)[-_TAIL:] for fit in found])
+    largest = np.array([np.sort(fit.misfits, axis=0)[-TAIL:] for fit in found])
     noises = np.where(largest[:, -1] > rounding, 2 * largest[:, -1] - largest[:, 0], 0.0)
     bends = np.array([np.linalg.norm(fit.hessians, axis=(2, 3)).max(axis=0) for fit in found])
     # Curvature acts over the distance to the nearest rows, and across an enclosure that a few steps
@@ -170,7 +170,11 @@ def _mode(sample: Sample, some: Sample, code: int, shapes: list[Shape], deadline
 def _with_margins(mode: Mode) -> Mode:
     dynamics, reward, *coordinates = (
         assumed._replace(
-            **{kind: rounded_up(by * getattr(assumed, kind)) for kind, by in MARGINS.items()}
+            **{
+                kind: rounded_up(by * getattr(assumed, kind))
+                for kind, by in MARGINS.items()
+                if kind in assumed._fields
+            }
         )
         for assumed in mode.named().values()
     )

@@ -41,6 +41,9 @@ _WORTH_KEEPING = 0.4
 # levels, of a constant coordinate, and of a circle's radius.
 _BEYOND_LEVEL, _BEYOND_CONSTANT, _BEYOND_CIRCLE = 0.1, 1e-3, 0.1
 
+# The share of the rows that must be at an end, and the room there as a share of the span.
+_RESTING, _BEYOND_REST = 0.005, 2e-4
+
 
 class ProposedRegion(NamedTuple):
     """Without a region, `reason` says why."""
@@ -59,6 +62,7 @@ class _Rows(NamedTuple):
     successors: Floats
     codes: Ints
     errors: Floats  # of the states
+    inputs: int
 
 
 class _Box(NamedTuple):
@@ -77,7 +81,8 @@ def proposed_region(whole: Sample, deadline: Deadline) -> ProposedRegion:
         return ProposedRegion(None, "Time ran out.")
 
 
-def region_of(whole: Sample, deadline: Deadline) -> ProposedRegion:
+def region_of(whole: Sample, deadline: Deadline, inputs: int = 0) -> ProposedRegion:
+    """The last `inputs` coordinates are an action's, and the box is never cut in those."""
     if len(whole.terminal) == len(whole.rows):
         return ProposedRegion(None, "Every row is terminal.")
     d, sample = whole.dimension, _going_on(whole)
@@ -88,7 +93,9 @@ def region_of(whole: Sample, deadline: Deadline) -> ProposedRegion:
     sample = with_actions(sample, np.flatnonzero(counts >= rows_needed(d)))
     sample = sample.within(Scope(deviations(sample.tree.table[:, :d])))
     table, everything = sample.as_logged(list(range(len(sample.rows)))), np.arange(len(sample.rows))
-    rows = _Rows(table[:, :d], table[:, d:-1], sample.codes_of(everything), whole.column_errors[:d])
+    rows = _Rows(
+        table[:, :d], table[:, d:-1], sample.codes_of(everything), whole.column_errors[:d], inputs
+    )
     rough = np.vstack(
         [_rough(residuals(sample, c, deadline), sample) for c in sample.codes.values()]
     )
@@ -178,20 +185,30 @@ def _best_box(rows: _Rows, is_rough: Mask, ends: Floats, deadline: Deadline) -> 
     points, stops = geometry.unit(rows.states), geometry.unit(ends)
     limits = np.array([points.min(axis=0), points.max(axis=0)])
     boxes = [limits] if geometry.free or not (is_rough.any() or len(ends)) else []
-    stops = stops[((limits[0] <= stops) & (stops <= limits[1])).all(axis=1)]
+    stops = stops[
+        ((limits[0] <= stops) & (stops <= limits[1]))[:, : len(geometry.free) - rows.inputs].all(
+            axis=1
+        )
+    ]
     if geometry.free and (is_rough.any() or len(stops)):
         by_action = [rows.codes == code for code in np.unique(rows.codes)]
         pairs = [(points[own & is_rough], points[own & ~is_rough]) for own in by_action]
-        pairs.append((stops, points))
-        centres = np.vstack([bad for bad, _ in pairs])
+        k = sum(i < rows.states.shape[1] - rows.inputs for i in geometry.free)
+        pairs.append((stops[:, :k], points[:, :k]))
+        centres = np.vstack([bad[:, :k] for bad, _ in pairs])
         # Trouble can begin anywhere between a bad point and the nearest good one.
         radii = np.concatenate([KDTree(good).query(bad)[0] for bad, good in pairs])
         some = np.random.default_rng(0).permutation(points)[: 40 * _SEEDS]
         seeds = np.vstack([np.median(points, axis=0), some])
-        boxes = list(islice(grown(limits, centres, radii, seeds, points.std(axis=0)), _SEEDS))
+        found = grown(limits[:, :k], centres, radii, seeds[:, :k], points.std(axis=0)[:k])
+        boxes = [np.hstack([box, limits[:, k:]]) for box in islice(found, _SEEDS)]
     for box in boxes:
         require_time(deadline)
-        region = _in_own_units(box, rows, geometry)
+        low, high = _in_own_units(box, rows, geometry)
+        d = len(low) - rows.inputs
+        region = Region(
+            (*low[:d], *[-math.inf] * rows.inputs), (*high[:d], *[math.inf] * rows.inputs)
+        )
         inside = is_inside(rows.states, region)
         counts = np.bincount(rows.codes[inside], minlength=rows.codes.max() + 1)
         inside &= counts[rows.codes] >= rows_needed(len(region.low))
@@ -202,10 +219,20 @@ def _best_box(rows: _Rows, is_rough: Mask, ends: Floats, deadline: Deadline) -> 
 
 
 def _in_own_units(unit_box: Floats, rows: _Rows, geometry: Geometry) -> Region:
-    box, span = np.empty((2, rows.states.shape[1])), np.ptp(rows.states, axis=0)
+    box, span = np.zeros((2, rows.states.shape[1])), np.ptp(rows.states, axis=0)
     # A rounded state may have been a little further in than it was written.
     inwards = np.outer([1, -1], rows.errors[geometry.free])
     box[:, geometry.free] = geometry.origin + unit_box * geometry.span + inwards
+    for side, ends in enumerate((rows.states.min(axis=0), rows.states.max(axis=0))):
+        # A quantity that rests at one end, as a drug does at 0, needs room there for an enclosure.
+        rests = (rows.states == ends).sum(axis=0) >= max(_RESTING * len(rows.states), 10)
+        is_uncut = np.abs(box[side] - ends) <= 2 * rows.errors + 1e-9 * span
+        for i in (
+            i
+            for i in geometry.free
+            if rests[i] and is_uncut[i] and not rows.errors[i] > 1e-6 * span[i]
+        ):
+            box[side, i] = ends[i] + (2 * side - 1) * _BEYOND_REST * span[i]
     for i in (geometry.free[k] for pair in geometry.circles for k in pair):
         is_whole = np.array([-1, 1]) * box[:, i] > 1 - 2e-3
         box[:, i] = np.where(is_whole, np.array([-1, 1]) * (1 + _BEYOND_CIRCLE), box[:, i])

@@ -28,6 +28,10 @@ _BAND_WIDTH, _BAND_ROWS_FOR_EACH_DIMENSION = 5.0, 8
 _LARGEST, _ON_BAND = 1.0, 1e-6
 # A scale that shrinks a coordinate must not let the ball reach much further along it.
 _MOST_STRETCH = 1.25
+# The share of held-out rows that must be within reach, and the most that reach is in deviations.
+_HELD_OUT_GAPS, _FURTHEST = 0.99, 1.5
+# Scattered rows are as far from held-out ones as from each other, and this is more than chance.
+_SLOW_RUNS = 1.3
 
 
 def max_distances(sample: Sample, noise: float) -> dict[Action, float]:
@@ -52,6 +56,28 @@ def max_distances(sample: Sample, noise: float) -> dict[Action, float]:
         # Rounded states leave gaps of one digit, however many they are.
         found[action] = float(f"{max(min(gap, 0.5 * to_level), 1.5 * sample.state.error):.3g}")
     return found
+
+
+def sparsest(sample: Sample, held_out: Ints, actions: list[Action]) -> float:
+    """How far a row may reach between runs, which can be much further apart than their rows."""
+    d, table = sample.dimension, sample.tree.table
+    usual, found = math.exp(np.log(deviations(table[:, :d])).mean()), []
+    dense, is_held_out = max_distances(sample, 0.0), np.isin(sample.rows, held_out)
+    some = table[:: len(table) // _MOST_ROWS + 1]
+    # No row speaks for another level than its own.
+    if geometry_of(some[:, :d], some[:, d:-1]).levels:
+        return 0.0
+    for action in actions:
+        rows = rows_of(sample, sample.codes[action])
+        rows = rows[:: math.ceil(len(rows) / _MOST_ROWS)]
+        new, old = (table[rows[is_held_out[rows] == own], :d] for own in (True, False))
+        if len(new) == 0 or len(old) < 2:
+            return 0.0
+        to_runs, to_rows = KDTree(old).query(new)[0], np.median(_nearest(old, 2)[0][:, 1])
+        apart = np.median(to_runs) / to_rows if to_rows else 0.0
+        reach = min(dense[action] * apart**2, np.quantile(to_runs, _HELD_OUT_GAPS))
+        found.append(min(reach, _FURTHEST * usual) if apart > _SLOW_RUNS else 0.0)
+    return float(f"{min(found):.3g}")
 
 
 def _gap(states: Floats, geometry: Geometry, noise: float) -> float:

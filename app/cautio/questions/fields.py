@@ -17,6 +17,14 @@ def _action(value: Any) -> Any:
     return value
 
 
+def _choice(value: Any) -> Any:
+    if type(value) is not list:
+        return _action(value)
+    if not value or not all(type(x) in (int, float) and abs(x) <= LARGEST_NUMBER for x in value):
+        raise ValueError(f"a list of inputs holds one or more numbers within ±{LARGEST_NUMBER}")
+    return value
+
+
 Number = Annotated[float, Field(ge=-LARGEST_NUMBER, le=LARGEST_NUMBER)]
 Size = Annotated[float, Field(ge=0, le=LARGEST_NUMBER)]
 Count = Annotated[int, Field(ge=1, le=10**9)]
@@ -24,6 +32,12 @@ State = Annotated[list[Number], Field(min_length=1, fail_fast=True)]
 # Being Python code, this validator also lets other threads run while a long list is parsed.
 Action = Annotated[str | int | float, PlainValidator(_action, json_schema_input_type=str | float)]
 Actions = Annotated[list[Action], Field(min_length=1, fail_fast=True)]
+# With `action_space`, an action may be a list of inputs.
+Choice = Annotated[
+    str | int | float | list[float],
+    PlainValidator(_choice, json_schema_input_type=str | float | list[float]),
+]
+Choices = Annotated[list[Choice], Field(min_length=1, fail_fast=True)]
 
 
 class Request(BaseModel):
@@ -37,6 +51,11 @@ class TimedRequest(Request):
     @cached_property
     def id(self) -> str:
         """Of the upload that the question's path names. Reading the request sets it."""
+        return ""
+
+    @cached_property
+    def path(self) -> str:
+        """At which it was asked. Reading the request sets it."""
         return ""
 
     def is_audited(self) -> bool:

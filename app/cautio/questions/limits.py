@@ -21,6 +21,7 @@ class QuestionLimits(BaseSettings):
     max_dimensions: PositiveInt = 256
     max_actions: PositiveInt = 256
     max_horizon: PositiveInt = 200
+    max_tube_horizon: PositiveInt = 2000
     max_ranking: PositiveInt = 65_536
     max_batch: PositiveInt = 100_000
     max_batch_ranking: PositiveInt = 500_000

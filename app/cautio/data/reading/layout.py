@@ -16,7 +16,7 @@ from cautio.data.reading.plan import require_one_input
 from cautio.data.reading.rows import STORED_EPISODE, Rows
 from cautio.tables.clocks import clocks_among, counts_evenly
 from cautio.tables.column import Column
-from cautio.tables.names import coordinate_of, is_info, may_be_id
+from cautio.tables.names import coordinate_of, is_info, may_be_id, plays
 from cautio.tables.options import Options
 from cautio.tables.roles import require_present
 from cautio.tables.runs import ends_of, groups_of, runs_of, takes_turns
@@ -100,7 +100,7 @@ def _mark_missing_successors(rows: Rows) -> None:
 
 def _require_actions_and_rewards(rows: Rows) -> None:
     for role, is_blank, fault in (
-        ("action", rows.codes < 0, "is empty"),
+        ("action", (rows.codes < 0) | np.isnan(rows.inputs).any(axis=1), "is empty"),
         ("reward", np.isnan(rows.rewards), "is empty or NaN"),
     ):
         if is_blank.any():
@@ -119,7 +119,23 @@ def _as_log(rows: Rows, bits: list[int], options: Options) -> Log:
         log.marks_terminals = True
     if not np.array_equal(rows.file_rows, np.arange(len(rows))):
         log.file_rows = rows.file_rows
-    exact = rows.sources if options.exact is True else options.exact or []
-    require_present(exact, [*dict.fromkeys(rows.sources)])
+    names = [*dict.fromkeys([*rows.sources, *rows.roles["action"]])]
+    exact = names if options.exact is True else options.exact or []
+    require_present(exact, names)
+    log.has_reward, log.has_exact_inputs = (
+        "reward" in rows.roles,
+        {*rows.roles["action"]} <= {*exact},
+    )
+    if sources := rows.input_sources:
+        log.inputs, log.input_bits = (
+            rows.inputs,
+            min(rows.input_bits, 32 if options.float32 else 64),
+        )
+        log.input_names = [
+            name if sources.count(name) == 1 else f"{name}[{j - sources.index(name)}]"
+            for j, name in enumerate(sources)
+        ]
+    elif not plays("action", rows.roles["action"][0]):
+        log.input_names = rows.roles["action"]
     log.exact = [i for i, name in enumerate(rows.sources) if name in exact]
     return log

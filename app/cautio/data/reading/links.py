@@ -25,17 +25,17 @@ _CHOICE = 'If new runs start there, upload with jumps="ends". If they are real, 
 def check_own_links(rows: Rows, options: Options) -> None:
     """For successors that are taken from the next row."""
     linked = ~rows.is_last
-    misses = misses_of(rows.states, rows.successors, rows.codes, linked)
+    misses = rows.misses(linked)
     is_surprising = linked & (misses.size > SURPRISING)
     if misses.share > _POOR_FIT and options.jumps != "real":
         _require_one_run_at_a_time(rows)
-    jumps = jumps_among(misses, rows.codes, linked)
+    jumps = jumps_among(misses, rows.choices, linked)
     ends = _blank_lines(rows) & linked
     ends &= (ends & is_surprising).any()
     ends |= _judge_changes(rows, linked & ~ends, is_surprising)
     if options.jumps == "ends":
-        wary = misses_of(rows.states, rows.successors, rows.codes, linked, is_wary=True)
-        ends |= jumps | (jumps_among(wary, rows.codes, linked) & (wary.size > ASTONISHING))
+        wary = rows.misses(linked, is_wary=True)
+        ends |= jumps | (jumps_among(wary, rows.choices, linked) & (wary.size > ASTONISHING))
     elif options.jumps is None and (jumps & ~ends).any():
         raise _jumping(rows, jumps & ~ends, "to the next row", _CHOICE)
     rows.flags[ends] |= ENDS_EPISODE | NO_SUCCESSOR
@@ -77,7 +77,9 @@ def misses_at(rows: Rows, tested: Ints) -> Floats:
     seen = np.flatnonzero(others)
     seen = np.append(tested, seen[:: len(seen) // (2 * GLANCE) + 1])
     states, successors = rows.states[seen], np.nan_to_num(rows.successors[seen], posinf=0, neginf=0)
-    size = misses_of(states, successors, rows.codes[seen].clip(0), others[seen]).size
+    size = misses_of(
+        states, successors, rows.codes[seen].clip(0), rows.inputs[seen], others[seen]
+    ).size
     # Where the other rows are often as surprising, the model is at fault.
     usual = np.quantile(size[len(tested) :], 0.95) if len(seen) > len(tested) else 0.0
     return np.asarray(size[: len(tested)] / max(1.0, 3 * usual / SURPRISING))
@@ -168,7 +170,9 @@ def _require_one_run_at_a_time(rows: Rows) -> None:
         linked = (groups[first] == groups[second]) & ~rows.is_explained[first]
         if 2 * np.count_nonzero(linked) < max(count, 8 * (states.shape[1] + 4)):
             return np.inf
-        return misses_of(states[first], states[second], rows.codes[first], linked).share
+        return misses_of(
+            states[first], states[second], rows.codes[first], rows.inputs[first], linked
+        ).share
 
     own = fit(np.append(0, rows.is_last[: count - 1].cumsum()))
     for by, groups in groupings if _POOR_FIT < own < np.inf else ():

@@ -1,8 +1,11 @@
 """Rows that exporters add, but that are no transitions."""
 
-import numpy as np
+from typing import Any
 
-from cautio.data.jumps import SURPRISING, misses_of
+import numpy as np
+from numpy.typing import NDArray
+
+from cautio.data.jumps import SURPRISING
 from cautio.data.lengths import is_chained_in_order
 from cautio.data.log import ENDS_EPISODE, NO_SUCCESSOR, TERMINAL, TIMEOUT
 from cautio.data.reading.links import misses_at
@@ -23,6 +26,7 @@ def drop_unfilled(rows: Rows, is_last: Mask) -> None:
     if 0 not in rows.actions or not (is_zero := rows.rewards == 0).any():
         return
     is_zero &= rows.codes == rows.actions.index(0)
+    is_zero &= ~rows.inputs.any(axis=1)
     is_zero[is_zero] = ~rows.table[is_zero].any(axis=1)
     if is_zero.all() or not is_zero.any():
         return
@@ -47,11 +51,9 @@ def shift_columns(rows: Rows, options: Options) -> Mask:
     """Move actions and rewards to the row that they belong to. Returns the rows left without."""
     lacking = np.zeros(len(rows), bool)
     for name, by in (options.shift or {}).items():
-        moved = [
-            values
-            for role, values in (("action", rows.codes), ("reward", rows.rewards))
-            if name in rows.roles[role]
-        ]
+        moved: list[NDArray[Any]] = [rows.rewards] if name in rows.roles.get("reward", []) else []
+        moved += [rows.codes] if rows.roles["action"] == [name] else []
+        moved += [rows.inputs[:, j] for j, own in enumerate(rows.input_sources) if own == name]
         if not moved:
             raise unreadable(
                 f"shift names {quoted(name)}, which is neither the action nor the reward.",
@@ -93,7 +95,7 @@ def _rejoin_rows_after_ends(rows: Rows, is_declared: bool) -> bool:
     if rows.is_series:
         linked = ~rows.is_last
         linked[after] = False
-        size = misses_of(rows.states, rows.successors, rows.codes.clip(0), linked).size
+        size = rows.misses(linked).size
         entering, leaving = size[after - 1], size[after[after + 1 < len(rows)]]
         is_entered = entering <= SURPRISING
     else:
@@ -116,7 +118,7 @@ def _rejoin_rows_after_ends(rows: Rows, is_declared: bool) -> bool:
 
 def _padded_ends(rows: Rows, options: Options) -> Mask:
     """Last rows with no action, and those of RLDS, whose action and reward mean nothing."""
-    is_last, (reward,) = rows.is_last, rows.roles["reward"]
+    is_last, (reward,) = rows.is_last, rows.roles.get("reward", [""])
     is_empty = np.isnan(rows.rewards) | (rows.rewards == 0)
     blank = is_last & (rows.codes < 0) & (is_empty | (reward in rows.roles["state"]))
     names = {compact(name): name for role in FLAG_ROLES for name in rows.roles.get(role, [])}
@@ -128,7 +130,7 @@ def _padded_ends(rows: Rows, options: Options) -> Mask:
         return np.asarray(blank | closing)
     if not is_rlds:
         return np.asarray(blank)
-    (action,) = rows.roles["action"]
+    action = rows.roles["action"][0]
     if is_empty[rows.is_first].all():
         raise unreadable(
             f"Each episode's first row has no reward and its last has one, so {quoted(action)} "

@@ -59,7 +59,15 @@ def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[
     take("ignore", [name for name in free if keys[name][1] and keys[name][0] in taken])
     asides = [name for name in free if is_info(name) or is_index(name) or may_be_id(name)]
     take("unplaced", [name for name in asides if not (is_coordinate(name) or keys[name][1])])
-    _require_one_each(roles, names)
+    plain = [
+        name
+        for name in names
+        if name in roles.get("action", []) or (name in free and not is_coordinate(name))
+    ]
+    if several := _numbered_actions(plain, roles, given):
+        roles["action"] = []
+        take("action", several)
+    _require_one_each(roles, given, names, bool(several))
 
     state, successors = _state_columns(free, given, is_numeric)
     roles["state"], roles["next_state"] = state, successors
@@ -71,21 +79,33 @@ def plan(names: list[str], given: Roles, is_numeric: Callable[[list[str]], list[
     return {role: columns for role, columns in roles.items() if columns}
 
 
-def _require_one_each(roles: Roles, names: list[str]) -> None:
+def _numbered_actions(names: list[str], roles: Roles, given: Roles) -> list[str]:
+    """Columns such as action_0 and action_1 are one action's inputs, and so are u0 and u1."""
+    for pattern in (r"act(?:ions?)?(\d{1,9})", r"u(\d{1,9})"):
+        found = {n: int(m[1]) for n in names if (m := re.fullmatch(pattern, compact(n)))}
+        others = [n for n in found if n not in roles["ignore"] and n not in roles["action"]]
+        if "action" not in given and len(found) > 1 and set(roles["action"]) <= found.keys():
+            return sorted([*roles["action"], *others], key=found.__getitem__)
+    return []
+
+
+def _require_one_each(roles: Roles, given: Roles, names: list[str], has_several: bool) -> None:
+    if not (has_several or len(given.get("action", [])) > 1):
+        require_one("action", roles.get("action", []), names, is_needed=True)
+    require_one("reward", roles.get("reward", []), names, is_needed=False)
     parts = [name for name in names if re.fullmatch(r"act(ions?)?\d+", compact(name))]
-    chosen, kept = set(roles["action"]), set(parts) - set(roles["ignore"])
-    if len(parts) > 1 and chosen <= set(parts) and chosen != kept:
-        raise unreadable(
-            f"The action has several columns ({listed(parts)}). Discretise it into one column "
-            "with a few distinct values."
-        )
-    for role in _SINGLE:
-        require_one(role, roles.get(role, []), names, is_needed=True)
+    left = [
+        name
+        for name in parts
+        if not any(name in roles.get(r, []) for r in ("action", "ignore", "state"))
+    ]
+    if left and set(roles["action"]) <= set(parts):
+        raise _unplaced(left, f"may be a second input, beside {quoted(roles['action'][0])}")
 
 
 def require_one_input(roles: Roles, given: Roles, constants: list[str]) -> None:
     """A column that is numbered like the action is another input, unless it never changes."""
-    (action,), is_guessed = roles["action"], "state" not in given and "next_state" not in roles
+    action, is_guessed = roles["action"][0], "state" not in given and "next_state" not in roles
     free = [*roles.get("unplaced", []), *(roles["state"] if is_guessed else ())]
     stem = stem_of(action)
     if stem and (twins := [n for n in free if stem_of(n) == stem and n not in constants]):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cautio.assumptions.declared import Action
+from cautio.data.jumps import Misses, misses_of
 from cautio.data.log import ENDS_EPISODE, TERMINAL, TIMEOUT
 from cautio.data.reading.actions import Actions
 from cautio.data.reading.table import Table
@@ -36,6 +37,9 @@ class Rows:
     roles: Roles
     file_rows: Ints
     lines: Ints | None  # by file row, in a text file
+    inputs: Floats  # with no columns if the actions are labels
+    input_sources: list[str]
+    input_bits: int
 
     def __len__(self) -> int:
         return len(self.table)
@@ -70,6 +74,18 @@ class Rows:
         """Whether the file says why the episode ends here."""
         return self.flagged(TERMINAL | TIMEOUT)
 
+    @property
+    def choices(self) -> NDArray[np.integer]:
+        """Equal in rows that follow each other and take the same action."""
+        if self.inputs.shape[1] == 0:
+            return self.codes
+        return np.append(0, (self.inputs[1:] != self.inputs[:-1]).any(axis=1).cumsum())
+
+    def misses(self, trusted: Mask, is_wary: bool = False) -> Misses:
+        return misses_of(
+            self.states, self.successors, self.codes.clip(0), self.inputs, trusted, is_wary
+        )
+
     def flagged(self, bits: int) -> Mask:
         return np.asarray(self.flags & bits > 0)
 
@@ -85,7 +101,7 @@ class Rows:
     def keep(self, rows: Ints) -> None:
         """Only these rows, in this order."""
         self.table, self.codes, self.flags = self.table[rows], self.codes[rows], self.flags[rows]
-        self.file_rows = self.file_rows[rows]
+        self.file_rows, self.inputs = self.file_rows[rows], self.inputs[rows]
         self.columns = {name: column.taken(rows) for name, column in self.columns.items()}
 
     def some(self, marked: Mask) -> list[int]:
@@ -107,19 +123,18 @@ class Rows:
 
 def read_rows(source: Source, roles: Roles, limits: Limits) -> tuple[Rows, list[int]]:
     """The rows, and the bits of the type in which each column of their table came."""
-    (action,) = roles["action"]
-    actions, table = Actions(source, action, limits.actions), Table(source, roles, limits)
+    actions, table = Actions(source, roles["action"], limits), Table(source, roles, limits)
     marking = [name for role in roles if role not in _TRANSITION_ROLES for name in roles[role]]
     others = Gatherer(marking, roles.get("unplaced", []), source.decimal_comma)
     wanted = {name: None for role, names in roles.items() if role != "ignore" for name in names}
-    count, codes, lines, starts = 0, [], [], []
+    count, lines, starts = 0, [], []
     for batch in source.batches(list(wanted)):
         batch.first_row, count = count, count + len(batch)
         limits.require("rows", count)
         others.add(batch)
         limits.require("unpacked_bytes", others.nbytes)
         table.add(batch)
-        codes.append(batch.read(action, actions.encode))
+        actions.add(batch)
         lines += [] if batch.lines is None else [batch.lines]
         starts += [] if batch.episode is None else [batch.first_row]
     if count == 0:
@@ -128,9 +143,11 @@ def read_rows(source: Source, roles: Roles, limits: Limits) -> tuple[Rows, list[
     if starts:
         numbered = np.arange(len(starts)).repeat(np.diff(starts, append=count))
         columns[STORED_EPISODE] = Column(STORED_EPISODE, pa.array(numbered))
-    labels, renumbered = actions.finish(np.concatenate(codes))
+    taken = actions.finish()
     is_text = sum(map(len, lines)) == count
     flags, in_text = np.zeros(count, np.uint8), np.concatenate(lines) if is_text else None
-    described = labels, table.coordinates(), table.sources(), columns, roles
-    rows = Rows(table.finish(count), renumbered, flags, *described, np.arange(count), in_text)
+    described = taken.labels, table.coordinates(), table.sources(), columns, roles
+    rows = Rows(
+        table.finish(count), taken.codes, flags, *described, np.arange(count), in_text, *taken[2:]
+    )
     return rows, table.bits()

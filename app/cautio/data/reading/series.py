@@ -11,7 +11,8 @@ from cautio.tables.source import Limits, unreadable
 def with_lags(log: Log, lags: int, action_lags: int, limits: Limits) -> Log:
     """The state becomes this row's, then the `lags` before it, then the last few actions."""
     count, d = len(log.table), len(log.coordinates)
-    size = d * (1 + lags) + action_lags
+    m = 1 if log.inputs is None else log.inputs.shape[1]
+    size = d * (1 + lags) + m * action_lags
     limits.require("dimensions", size)
     limits.require("unpacked_bytes", 8 * count * (2 * size + 1))
     if action_lags and any(isinstance(action, str) for action in log.actions):
@@ -23,20 +24,25 @@ def with_lags(log: Log, lags: int, action_lags: int, limits: Limits) -> Log:
         state[:, lag * d : (lag + 1) * d] = log.table[earlier, :d]
     successor[:, :d], successor[:, d : (1 + lags) * d] = log.table[:, d:-1], state[:, : lags * d]
     for lag in range(action_lags):
-        taken, column = np.array(log.actions, np.float64)[log.codes], (1 + lags) * d + lag
-        state[:, column] = taken[np.maximum(rows - lag - 1, 0)]
-        successor[:, column] = taken[np.maximum(rows - lag, 0)]
+        taken = (
+            np.array(log.actions, np.float64)[log.codes, None] if log.inputs is None else log.inputs
+        )
+        columns = slice((1 + lags) * d + lag * m, (1 + lags) * d + (lag + 1) * m)
+        state[:, columns] = taken[np.maximum(rows - lag - 1, 0)]
+        successor[:, columns] = taken[np.maximum(rows - lag, 0)]
     table[:, -1] = log.table[:, -1]
 
     starts = np.concatenate(([True], log.flags[:-1] & ENDS_EPISODE > 0))
     age = rows - np.maximum.accumulate(np.where(starts, rows, 0))
     log.flags[age < max(lags, action_lags)] |= NO_HISTORY
     lagged = [f"{name}[t-{lag}]" for lag in range(1, 1 + lags) for name in log.coordinates]
-    names = [*log.coordinates, *lagged, *(f"action[t-{lag + 1}]" for lag in range(action_lags))]
+    inputs = log.input_names if m > 1 else ["action"]
+    lagged += [f"{name}[t-{lag + 1}]" for lag in range(action_lags) for name in inputs]
+    names = [*log.coordinates, *lagged]
     bits = [min(pair) for pair in zip(log.bits[:d], log.bits[d:-1], strict=True)] * (1 + lags)
-    bits += [64] * action_lags
+    bits += [log.input_bits] * m * action_lags
     is_exact = [i in log.exact and d + i in log.exact for i in range(d)] * (1 + lags)
-    is_exact += [True] * action_lags
+    is_exact += [log.inputs is None or log.has_exact_inputs] * m * action_lags
     exact = np.flatnonzero([*is_exact, *is_exact, 2 * d in log.exact]).tolist()
     bits = [*bits, *bits, log.bits[-1]]
     return replace(log, table=table, coordinates=names, bits=bits, exact=exact)

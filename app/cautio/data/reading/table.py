@@ -16,7 +16,8 @@ class Table:
     def __init__(self, source: Source, roles: Roles, limits: Limits) -> None:
         self._source, self._limits = source, limits
         self._state, self._successors = roles["state"], roles.get("next_state", [])
-        self._order = [*self._state, *(self._successors or self._state), *roles["reward"]]
+        self._order = [*self._state, *(self._successors or self._state), *roles.get("reward", [])]
+        self._has_reward = "reward" in roles
         self._table: Floats = np.empty((0, 0))
         self._widths: dict[str, int] = {}
         self._bits = dict.fromkeys(self._order, 64)
@@ -33,6 +34,7 @@ class Table:
                 self._check(name, values[name])
             rows[:, column : column + self._widths[name]] = values[name]
             column += self._widths[name]
+        rows[:, column:] = 0.0
 
     def finish(self, count: int) -> Floats:
         self._table.resize((count, self._table.shape[1]), refcheck=False)
@@ -46,10 +48,11 @@ class Table:
         ]
 
     def sources(self) -> list[str]:
-        return [name for name in self._order for _ in range(self._widths[name])]
+        found = [name for name in self._order for _ in range(self._widths[name])]
+        return found if self._has_reward else [*found, ""]
 
     def bits(self) -> list[int]:
-        return [self._bits[name] for name in self.sources()]
+        return [self._bits.get(name, 64) for name in self.sources()]
 
     def _start(self, values: dict[str, NDArray[Any]]) -> None:
         self._widths = {name: array.shape[1] for name, array in values.items()}
@@ -57,6 +60,7 @@ class Table:
             sum(self._widths[name] for name in names)
             for names in (self._state, self._successors or self._state, self._order[-1:])
         )
+        rewards = rewards if self._has_reward else 1
         self._limits.require("dimensions", d)
         if d == 0 or following != d or rewards != 1:
             raise unreadable(

@@ -85,8 +85,8 @@ def example_request(path: str) -> dict[str, Any]:
     values = {**_FIELDS, **_HIDDEN_FIELDS, "certificate": _CERTIFICATE}
     values |= {"policy": _IMITATED} if path.endswith("departures") else {}
     fields = operation_at(path).request.model_fields
-    required = [
-        name for name, field in fields.items() if field.is_required() or name == "lipschitz"
-    ]
+    # Each of these has another field that can take its place.
+    usual = ("lipschitz", "initial_state", "actions")
+    required = [name for name, field in fields.items() if field.is_required() or name in usual]
     required += ["curvature"] if path == "bounds/curvature" else []
     return {name: values[name] for name in ["transitions", *required] if name in fields}

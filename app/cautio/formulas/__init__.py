@@ -1,0 +1,1 @@
+"""Formulas of the state, the action and the step, enclosed on a set."""

@@ -1,0 +1,95 @@
+"""Where a question starts, as a box for zonotopes or as a ball for the other methods."""
+
+import math
+
+import numpy as np
+
+from cautio.errors import InvalidInputError
+from cautio.formulas.names import Names
+from cautio.numerics.arrays import Floats
+from cautio.operations.assumed import Region
+from cautio.operations.assumed_taylor import sides_of
+from cautio.operations.context import require_length
+from cautio.reachability.plant import Plant
+
+Start = list[float] | Region
+
+_OFF_CIRCLE = 0.02
+
+
+def as_ball(start: Start, scale: list[float] | None, dimension: int) -> tuple[list[float], float]:
+    """The smallest around it, in scaled units."""
+    if isinstance(start, list):
+        return start, 0.0
+    for name in ("low", "high"):
+        require_length(getattr(start, name), dimension, f"initial_set.{name}")
+    sides = np.array([start.low, start.high], np.float64)
+    _require_box(sides)
+    centre = sides.mean(axis=0)
+    halves = np.abs(sides - centre).max(axis=0) + 2.0**-50 * np.abs(sides).max(axis=0)
+    return centre.tolist(), math.hypot(*(halves / (scale or 1.0))) * (1 + 2.0**-48)
+
+
+def _require_box(sides: Floats) -> None:
+    for i in np.flatnonzero(~(np.isfinite(sides).all(axis=0) & (sides[0] <= sides[1])))[:1]:
+        raise InvalidInputError(
+            f"initial_set needs a number on each side of coordinate {i}, the low one first.",
+            field=f"initial_set.low[{i}]",
+        )
+
+
+def as_box(start: Start, radius: float, plant: Plant, names: Names, field: str) -> Floats:
+    """Of the state's variables. An angle is given by its own sides, or by its cosine and sine."""
+    coordinates, d = plant.coordinates, plant.coordinates.logged
+    if isinstance(start, list):
+        require_length(start, d, field)
+        sides = np.array(
+            [[*start, *[far] * len(coordinates.angles)] for far in (-math.inf, math.inf)]
+        )
+    else:
+        sides, field = sides_of(start, names, "initial_set"), "initial_set"
+    if radius:
+        reach = radius * np.array(plant.assumptions.scale[:d])
+        sides[:, :d] += np.outer(
+            [-1, 1], reach + 2.0**-50 * (reach + np.abs(sides[:, :d]).max(axis=0))
+        )
+    for a, pair in enumerate(coordinates.angles):
+        if (
+            np.isfinite(sides[:, d + a]).all()
+            and not np.isfinite(sides[:, [*pair]]).any()
+            and not radius
+        ):
+            sides[:, [*pair]] = 0.0
+        elif np.isfinite(sides[:, [*pair]]).all() and not np.isfinite(sides[:, d + a]).any():
+            sides[:, d + a] = _angles_in(sides[:, [*pair]], field, [names.listed[i] for i in pair])
+        else:
+            raise InvalidInputError(
+                f"initial_set needs either {names.listed[d + a]} or its cosine and sine, with null "
+                "for the other. An initial_radius needs the cosine and sine.",
+                field="initial_set",
+            )
+    _require_box(sides)
+    box = sides[:, coordinates.variables[: coordinates.states]]
+    for j, (_, period) in coordinates.branches.items():
+        if not plant.periods[j] and (
+            turns := round((plant.domain[:, j].mean() - box[:, j].mean()) / period)
+        ):
+            box[:, j] += turns * period + np.array([-1, 1]) * 2.0**-46 * period * (abs(turns) + 1)
+    return np.ascontiguousarray(box)
+
+
+def _angles_in(sides: Floats, field: str, names: list[str]) -> tuple[float, float]:
+    nearest, furthest = np.hypot(*np.clip(0.0, *sides)), np.hypot(*np.abs(sides).max(axis=0))
+    if (off := max(nearest - 1, 1 - furthest, 0.0)) > _OFF_CIRCLE:
+        raise InvalidInputError(
+            f"In {field}, {' and '.join(names)} are not a cosine and a sine.", field=field
+        )
+    if nearest == 0:
+        return -math.pi, math.pi
+    cos, sin = sides.mean(axis=0).tolist()
+    turns = [
+        math.atan2(y * cos - x * sin, x * cos + y * sin) for x in sides[:, 0] for y in sides[:, 1]
+    ]
+    # A point that is off the circle was rounded, perhaps along it too.
+    middle, room = math.atan2(sin, cos), 2 * off + 1e-14
+    return middle + min(turns) - room, middle + max(turns) + room

@@ -1,0 +1,113 @@
+"""The sequence whose worst case is best, by zonotope tubes."""
+
+import math
+from typing import Any
+
+from cautio.certificates.format import RegretCertificate
+from cautio.decisions.choice import compare, regret_in, tie_groups
+from cautio.decisions.tube_search import STEPS_A_SECOND, USUAL_STEPS, Leaf, Sweep, is_told
+from cautio.numerics.deadlines import Deadline, seconds_left, share_of
+from cautio.operations.choices import (
+    BestSequenceAnswer,
+    Choosing,
+    choice_answer,
+    ranked_count,
+    regret_answer,
+    require_baseline_fits,
+)
+from cautio.operations.edges import stopped
+from cautio.operations.regrets import regret_certificate
+from cautio.operations.starts import Start
+from cautio.operations.tubes import TubeProver
+from cautio.reachability.tube import Tubes
+
+
+class TubeChooser:
+    def __init__(self, prover: TubeProver, starts: dict[str, Start], choosing: Choosing) -> None:
+        self._prover, self._starts, self._choosing = prover, starts, choosing
+        prover.require_labels()
+        require_baseline_fits(choosing, prover.limits)
+        if choosing.baseline is not None:
+            prover.checked(choosing.baseline, "baseline")
+        for field, start in starts.items():
+            prover.starting(start, prover.deadline).tubes(choosing.horizon, "horizon", field)
+        self.deadline, self.sequences = prover.deadline, len(prover.labels) ** choosing.horizon
+
+    def choose(self, field: str, deadline: Deadline, share: float) -> BestSequenceAnswer:
+        return self._searched(field, deadline, share)[0]
+
+    def _searched(
+        self, field: str, deadline: Deadline, share: float
+    ) -> tuple[BestSequenceAnswer, Tubes, Sweep, Leaf]:
+        prover, choosing = self._prover.starting(self._starts[field], deadline), self._choosing
+        tubes, searching = (
+            prover.tubes(choosing.horizon, "horizon", field),
+            share_of(deadline, 0.7 * share),
+        )
+        steps = STEPS_A_SECOND * seconds_left(searching) if choosing.is_patient else 0
+        found, top = (
+            prover.sweep(tubes, max(steps, USUAL_STEPS), searching),
+            ranked_count(self.sequences, choosing),
+        )
+        if not (ranking := found.ranking(top, 1.0)).entries:
+            furthest = max(found.leaves, key=lambda leaf: leaf.node.step)
+            raise stopped(tubes, furthest.node, "the sequence that gets furthest")
+        groups = tie_groups(ranking.entries)
+        chosen = found.leaf_of(groups[0][0].actions)
+        actions, told = found.spelt(groups[0][0].actions), is_told(found, chosen)
+        answer = choice_answer(found.spelt, ranking, groups, top, told, "zonotope")
+        with_upper = choosing.upper or choosing.baseline is not None
+        if choosing.certificates:
+            answer = {**answer, **prover.evidence(tubes, chosen.node, actions, with_upper)}
+        if with_upper:
+            uppers = found.ranking(32, -1.0)
+            uppers.unexplored = uppers.unexplored if prover.has_all_actions else math.inf
+            answer = {**answer, **regret_answer(found.spelt, regret_in(uppers, groups[0][0]), told)}
+            answer["upper_bound"] = chosen.upper
+            answer["upper_steps_on_range"] = len(tubes.bounds(chosen.node)[1].on_range)
+            for entry in answer["ranking"]:
+                entry["upper_bound"] = found.leaf_of(
+                    [*map(found.labels.index, entry["actions"])]
+                ).upper
+        if choosing.baseline is not None:
+            _compare_with(prover, choosing.baseline, answer)
+        return answer, tubes, found, chosen
+
+    def with_certified_regret(
+        self, field: str
+    ) -> tuple[BestSequenceAnswer, RegretCertificate | None]:
+        answer, _, found, chosen = self._searched(field, self.deadline, 0.5)
+        if answer["regret"] is None:
+            return answer, None
+        prover = self._prover.starting(self._starts[field], self.deadline)
+        codes = next(found.completions(chosen))
+
+        def certified(leaf: Leaf) -> tuple[Any, float]:
+            tubes = prover.tubes(len(leaf.codes), "horizon")
+            certificate = prover.certificate(tubes, leaf.node, found.spelt([*leaf.codes]))
+            # The checker adds the range to the prefix's own claim, and rounds that once more.
+            return certificate, leaf.upper + 1e-12 * (
+                abs(leaf.upper) + abs(certificate["claims"][1]["value"])
+            )
+
+        rivals = (leaf for leaf in (*found.leaves, *found.dropped) if [*leaf.codes] != codes)
+        cover = map(certified, rivals)
+        return answer, regret_certificate(
+            answer["certificate"], chosen.lower.value, cover, found.labels, prover.limits
+        )
+
+
+def _compare_with(prover: TubeProver, baseline: list[Any], answer: BestSequenceAnswer) -> None:
+    tubes, node = prover.follow(baseline, "baseline")
+    low, (below, above) = prover.require_bound(tubes, node, "the baseline"), tubes.bounds(node)
+    answer["baseline"] = {
+        "actions": baseline,
+        "lower_bound": low,
+        "steps_on_range": len(below.on_range),
+        "upper_bound": -above.value,
+        "upper_steps_on_range": len(above.on_range),
+    }
+    for entry in answer["ranking"]:
+        entry["versus_baseline"] = compare(
+            (entry["lower_bound"], entry["upper_bound"]), (low, -above.value)
+        )
