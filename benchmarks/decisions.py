@@ -9,7 +9,7 @@ from benchmarks.harness import audited, report, timed
 from benchmarks.logs import logs
 from cautio.lipschitz.methods import bound
 from cautio.lipschitz.problem import LAGRANGIAN
-from cautio.operations.best_sequence import Choosing, choose, planner_for
+from cautio.operations.choices import Choosing, choose, planner_for
 from tests import peers
 from tests.helpers import running_server
 
