@@ -1,0 +1,1 @@
+"""Controllers as users give them: formulas, rules, short forms and networks."""
