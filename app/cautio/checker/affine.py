@@ -29,6 +29,7 @@ from cautio.checker.formula import (
     TANH,
     VARIABLE,
     Formula,
+    is_short,
 )
 from cautio.checker.reading import RejectedError
 
@@ -72,8 +73,16 @@ def combined(a: Form, p: int, b: Form, q: int, level: int = 0) -> tuple[list[int
 class Arithmetic:
     """Nonlinear operations add generators after the set's own, and `closed` takes them away."""
 
-    def __init__(self, shared: int) -> None:
+    def __init__(self, shared: int, is_rounded: bool = False) -> None:
         self._shared = self._width = shared
+        self._is_rounded = is_rounded
+
+    def rounded(self, form: Form) -> Form:
+        """A controller may be run in float32, where each result errs by up to 2⁻²² of its size."""
+        if not self._is_rounded:
+            return form
+        below, above = (-(-abs(end) >> 22) for end in form[2:])
+        return Form(form.terms, form.error + max(below, above), form.low - below, form.high + above)
 
     def closed(self, form: Form) -> Form:
         terms, own = form.terms[: self._shared], form.terms[self._shared :]
@@ -83,12 +92,16 @@ class Arithmetic:
     def evaluate(self, formula: Formula, variable: Callable[[int], Form]) -> Form:
         forms: list[Form] = []
         for kind, first, second, number in formula.operations:
-            if kind in (CONSTANT, VARIABLE):
-                forms.append(constant(number) if kind == CONSTANT else variable(first))
+            if kind == VARIABLE:
+                forms.append(variable(first))
+            elif kind == CONSTANT:
+                forms.append(
+                    constant(number) if is_short(number) else self.rounded(constant(number))
+                )
             elif kind in (ADD, MULTIPLY, MAX):
-                forms.append(self.binary(kind, forms[first], forms[second]))
+                forms.append(self.rounded(self.binary(kind, forms[first], forms[second])))
             else:
-                forms.append(self.unary(kind, forms[first], number))
+                forms.append(self.rounded(self.unary(kind, forms[first], number)))
         return forms[formula.result]
 
     def _with_generator(self, terms: list[int], error: int, size: int, ends: Interval) -> Form:
@@ -119,17 +132,21 @@ class Arithmetic:
             or (kind == POWER and a.low < 0 and not is_whole)
         ):
             raise RejectedError("A formula may be undefined on the tube.")
-        first, last = value(kind, exponent, a.low), value(kind, exponent, a.high)
-        ends = _range(kind, a.low, a.high, min(*first, *last), max(*first, *last))
-        require_finite(*ends)
-        if a.high - a.low < 8:
-            return between(*ends)
-        if kind in (SIN, COS):
-            rise, least, most = _near_tangent(kind, a.low, a.high, ends)
-        else:
-            rise, least, most = _near_chord(kind, exponent, (a.low, first), (a.high, last))
+        rise, least, most, ends = line_near(kind, exponent, a.low, a.high)
         found = combined(a, rise, between(0, 0), 0, least + most >> 1)
         return self._with_generator(*found, most - least + 1 >> 1, ends)
+
+
+def line_near(kind: int, exponent: float, low: int, high: int) -> tuple[int, int, int, Interval]:
+    """A slope s, the extremes of f(x) − s·x, and those of f(x)."""
+    first, last = value(kind, exponent, low), value(kind, exponent, high)
+    ends = _range(kind, low, high, min(*first, *last), max(*first, *last))
+    require_finite(*ends)
+    if high - low < 8:
+        return 0, *ends, ends
+    if kind in (SIN, COS):
+        return *_near_tangent(kind, low, high, ends), ends
+    return *_near_chord(kind, exponent, (low, first), (high, last)), ends
 
 
 def _range(kind: int, low: int, high: int, least: int, most: int) -> Interval:
@@ -200,3 +217,16 @@ def _touching(kind: int, exponent: float, rise: float, left: float, right: float
         is_past = (rough_slope(kind, exponent, middle) > rise) == rises
         left, right = (left, middle) if is_past else (middle, right)
     return fixed((left + right) / 2)
+
+
+def with_generators(forms: list[Form], width: int) -> list[Form]:
+    """Each error becomes a generator of its own, after the first `width` terms."""
+    return [
+        Form(
+            terms + [0] * (width - len(terms) + i) + [error] + [0] * (len(forms) - 1 - i),
+            0,
+            low,
+            high,
+        )
+        for i, (terms, error, low, high) in enumerate(forms)
+    ]

@@ -43,7 +43,11 @@ def check_regret(
     among = dict.fromkeys(item.action() for item in document["among"])
     for action in logged:
         document["among"].require(action in among, f"leaves out the log's action {action!r}")
-    chosen.require("action_space" not in chosen["question"], "has no list of actions to be among")
+    for part in (chosen, *cover):
+        is_plain = not any(
+            name in part["question"] for name in ("action_space", "policy", "constraints", "goal")
+        )
+        part.require(is_plain, "is not about the return of a sequence of labels alone")
     checked = check(chosen)
     allowed = checked.bound(chosen, "lower_bound") + document["regret"].exact(0)
     sequence = tuple(checked.actions)
@@ -51,7 +55,6 @@ def check_regret(
     for part in (chosen, *cover):
         question = part["question"]
         if part is not chosen:
-            part.require("action_space" not in question, "has continuous actions")
             upper = (proved := check(part)).bound(part, "upper_bound")
             covered.append(prefix := tuple(proved.actions))
             question.require(len(prefix) <= len(sequence), "has more steps than the chosen one")

@@ -4,7 +4,8 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from itertools import pairwise
 from typing import NamedTuple
 
 CONSTANT, VARIABLE, ADD, MULTIPLY, MAX, ABS, POWER, EXP, LOG, SIN, COS, TANH = range(12)
@@ -15,6 +16,7 @@ _ALL_FUNCTIONS = "abs, min, max, clip, sqrt, exp, log, sin, cos and tanh"
 _QUOTED = r"""'[^'\\\x00-\x1f]*'|"[^"\\\x00-\x1f]*\""""
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _TOKEN = re.compile(rf"{_QUOTED}|{_NUMBER}(?![\w.])|[^\W\d](?:\w|\.\w)*|[-+*/^(),\[\]<>=\s]")
+_COMPARISONS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _FOLDED = {ADD: operator.add, MULTIPLY: operator.mul}
 
 
@@ -38,17 +40,54 @@ class Operation(NamedTuple):
 class Formula:
     """`variable` gives a name's number, or raises LookupError with what is wrong.
 
-    Equal parts become one operation, so that their errors cancel.
+    Equal parts become one operation, so that their errors cancel. A condition becomes its margin,
+    which is positive where it holds and negative where it does not.
     """
 
-    def __init__(self, text: str, variable: Callable[[str], int]) -> None:
+    def __init__(
+        self, text: str, variable: Callable[[str], int], is_condition: bool = False
+    ) -> None:
         self.text, self._variable = text, variable
         self._numbered: dict[Operation, int] = {}
         self.operations: list[Operation] = []
         # Where each operation was written, and each variable's start, stop and number.
         self.positions: list[int] = []
         self.mentions: list[tuple[int, int, int]] = []
-        self.result = self._read(self._tree(), 0)
+        self._root, self._strictness = self._tree(), set[bool]()
+        self.result = (self._margin if is_condition else self._read)(self._root, 0)
+
+    def must_hold(self, least_margin: float) -> bool:
+        return least_margin > 0 or (least_margin == 0 and True not in self._strictness)
+
+    def may_hold(self, greatest_margin: float) -> bool:
+        return greatest_margin > 0 or (greatest_margin == 0 and False in self._strictness)
+
+    def reads(self, variables: Collection[int]) -> bool:
+        return any(number in variables for *_, number in self.mentions)
+
+    def clip(self, low: float, high: float) -> None:
+        ends = [self._constant(self._root, end) for end in (low, high)]
+        self.result = self._extreme(
+            self._root, False, [self._extreme(self._root, True, [self.result, ends[0]]), ends[1]]
+        )
+
+    def _margin(self, node: ast.expr, depth: int) -> int:
+        if isinstance(node, ast.BoolOp):
+            return self._extreme(
+                node,
+                isinstance(node.op, ast.Or),
+                [self._margin(own, depth + 1) for own in node.values],
+            )
+        if not isinstance(node, ast.Compare) or not all(
+            type(own) in _COMPARISONS for own in node.ops
+        ):
+            raise self._fault(node, "needs a comparison here, with <=, >=, < or >")
+        sides, margins = [self._read(own, depth + 1) for own in (node.left, *node.comparators)], []
+        for comparison, pair in zip(node.ops, pairwise(sides), strict=True):
+            less, more = pair if isinstance(comparison, ast.Lt | ast.LtE) else pair[::-1]
+            margins.append(self._add(node, ADD, more, self._negated(node, less)))
+            self._strictness.add(isinstance(comparison, ast.Lt | ast.Gt))
+        return self._extreme(node, False, margins) if len(margins) > 1 else margins[0]
 
     def _tree(self) -> ast.expr:
         if len(self.text) > LONGEST_FORMULA:
@@ -182,3 +221,10 @@ class Formula:
         for other in others:
             found = self._add(node, MAX, found, other)
         return found if is_greatest else self._negated(node, found)
+
+
+def is_short(number: float) -> bool:
+    """Whether float32 holds it exactly."""
+    return number == 0 or (
+        1e-30 < abs(number) < 1e30 and (math.frexp(number)[0] * 2**24).is_integer()
+    )

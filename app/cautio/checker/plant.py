@@ -5,6 +5,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -52,6 +53,7 @@ class Plant:
         )
         self.count, self.inputs = start.length(), space["low"].length() if space else 0
         self.logged = self.count - (angles.length() if angles else 0)
+        self.step = self.count + max(self.inputs, 1)
         self.angles = [
             (angle.only("cos", "sin")["cos"].index(self.logged), angle["sin"].index(self.logged))
             for angle in angles or ()
@@ -92,17 +94,28 @@ class Plant:
         entry.require(not (self.inputs and "action" in entry), "has a label")
         return None if self.inputs else entry["action"].action()
 
-    def number_of(self, name: str) -> int:
-        """The logged coordinates, the angles, the inputs or the label, and the step."""
-        sizes = {"x": self.count, "u": max(self.inputs, 1)}
+    def number_of(self, name: str, memory: int = 0) -> int:
+        """The coordinates, the inputs or the label, the step, the memory, and a network's
+        outputs.
+        """
+        firsts = {
+            "x": 0,
+            "u": self.count,
+            "t": self.step,
+            "m": self.step + 1,
+            "y": self.step + 1 + memory,
+            "": 2**20,
+        }
         if name == "t":
-            return self.count + sizes["u"]
-        if (
-            not (match := re.fullmatch(r"([xu])\[([0-9]{1,6})\]", name))
-            or int(match[2]) >= sizes[match[1]]
-        ):
-            raise LookupError(f"has the unknown name {name[:64]}")
-        return int(match[2]) + self.count * (match[1] == "u")
+            return self.step
+        if match := re.fullmatch(r"([xumy])\[([0-9]{1,6})\]", name):
+            number, following = (
+                firsts[match[1]] + int(match[2]),
+                [*firsts][[*firsts].index(match[1]) + 1],
+            )
+            if number < firsts[following]:
+                return number
+        raise LookupError(f"has the unknown name {name[:64]}")
 
     def variable(self, name: Json) -> int:
         try:
@@ -115,9 +128,9 @@ class Plant:
         name.require(found < self.states or name.value == "reward", "is not an output")
         return found
 
-    def formula(self, text: Json) -> Formula:
+    def formula(self, text: Json, is_condition: bool = False, memory: int = 0) -> Formula:
         try:
-            return Formula(text.text(), self.number_of)
+            return Formula(text.text(), partial(self.number_of, memory=memory), is_condition)
         except FormulaError as error:
             raise RejectedError(f"{text.place} {error.fault}.") from None
 

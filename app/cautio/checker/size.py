@@ -11,6 +11,9 @@ _SPARE = 1000
 MOST_COVERING = 1024
 # In one output's polynomial, with and without its remainder.
 MOST_TERMS, MOST_UNKNOWNS = 4096, 256
+MOST_MEMORY, MOST_RULES, MOST_CONSTRAINTS, MOST_LAYERS, MOST_UNITS = 32, 64, 64, 64, 1024
+# In all the tubes of one proof.
+MOST_TUBE_STEPS = 500_000
 
 
 class Limits(NamedTuple):
@@ -41,15 +44,25 @@ def _length(listed: Json | None, limit: int, what: str = "entries") -> int:
 
 def require_small_tube(certificate: Json, limits: Limits) -> None:
     question, proof = certificate["question"], certificate["proof"]
-    steps = _length(question["actions"], max(limits.steps, limits.tube_steps), "steps")
+    most = max(limits.steps, limits.tube_steps)
+    _length(question.get("actions"), most, "steps")
+    if "horizon" in question and type(horizon := question["horizon"].value) is int:
+        require_at_most(question, horizon, most, "steps")
+    steps = require_at_most(
+        proof,
+        sum(_length(own["steps"], 2 * most) + 1 for own in proof["tubes"]),
+        MOST_TUBE_STEPS,
+        "steps",
+    )
+    _length(proof["splits"], 2 * steps)
     start = (
         question["initial_set"]["low"] if "initial_set" in question else question["initial_state"]
     )
     d = _length(start, 2 * limits.dimensions, "coordinates")
     if "action_space" in question:
         _length(question["action_space"]["low"], limits.dimensions, "inputs")
-    _length(question["assumptions"], steps + _SPARE)
-    _length(proof["lemmas"], steps * (d + 4) + _SPARE, "lemmas")
+    _length(question["assumptions"], most + _SPARE)
+    _length(proof["lemmas"], 4 * steps * (d + 4) + _SPARE, "lemmas")
     citations = 0
     for lemma in proof["lemmas"]:
         size = _length(lemma["fit"], MOST_UNKNOWNS, "coefficients")
@@ -58,9 +71,10 @@ def require_small_tube(certificate: Json, limits: Limits) -> None:
             lemma, sum(b["terms"].length() for b in lemma["bases"]), 2 * size, "rows of weights"
         )
     _length(certificate["transitions"], citations + _SPARE, "rows")
-    for step in proof["steps"]:
-        _length(step.get("dynamics"), d)
-        _length(step.get("reward"), 256)
+    for step in (step for tube in proof["tubes"] for step in tube["steps"]):
+        _length(step.get("rules"), MOST_RULES)
+        for entry in (step, *(step.get("rules") or ())):
+            _length(entry.get("lemmas"), _SPARE)
 
 
 def require_small(certificate: Json, limits: Limits) -> None:

@@ -10,17 +10,16 @@ from typing import Any
 from cautio.checker.chain import chain_value, read_balls
 from cautio.checker.consistency import Lookup, require_consistent, require_in_data
 from cautio.checker.cover import REGRET_FORMAT, Checked, check_regret, parts_of
-from cautio.checker.exact import float_below
+from cautio.checker.elementary import ONE
 from cautio.checker.lifted import lifted
 from cautio.checker.question import Question, read_question
 from cautio.checker.reading import FORMAT, VERSION, Action, Json, RejectedError
 from cautio.checker.size import Limits, OversizeError, require_small, require_small_tube
 from cautio.checker.tree import tree_value
 from cautio.checker.tube import steps_on_range, tube_value
-from cautio.checker.zonotope import Run
+from cautio.checker.zonotope import Proof, require_reached
 
 _USUAL_LIMITS = Limits()
-_SIGNS = {"lower_bound": 1, "upper_bound": -1}
 
 
 @dataclass(frozen=True)
@@ -90,24 +89,23 @@ def _with_claims(
     certificate.only("format", "version", "claims", "question", "transitions", "proof")
     listed, kind = certificate["claims"], certificate["proof"]["kind"]
     kind.require(kind.value in ("zonotope", "lifted"), "is not a kind of proof")
-    claims = {own["kind"].text(): own.only("kind", "value", "on_range") for own in listed}
-    is_known = 0 < len(claims) == listed.length() and claims.keys() <= _SIGNS.keys()
-    listed.require(is_known, "are not one or both of lower_bound and upper_bound")
     if kind.value == "lifted":
-        (side, claim), *others = claims.items()
-        listed.require(not others, "are more than a lifted proof can give")
-        inner = lifted(certificate, side, claim.only("kind", "value")["value"].number())
-        checked = _checked(inner, None, limits, tick)
+        listed.require(listed.length() == 1, "are not one, as a lifted proof gives")
+        (claim,) = listed
+        side = claim.only("kind", "value")["kind"]
+        side.require(side.value in ("lower_bound", "upper_bound"), "is not a kind of bound")
+        checked = _checked(
+            lifted(certificate, side.value, claim["value"].number()), None, limits, tick
+        )
     else:
         require_small_tube(certificate, limits)
-        run, found = Run(certificate, tick), dict[str, Any]()
-        for side in (side for side in _SIGNS if side in claims):
-            proved, count = run.bound(_SIGNS[side], claims[side]["on_range"])
-            _require_reached(claims[side]["value"], _SIGNS[side], proved)
-            counted = "upper_steps_on_range" if found else "steps_on_range"
-            found |= {side: claims[side]["value"].number(), counted: count}
-        actions = [action.value for action in run.actions]
-        checked = Checked(actions, found, lambda first, stop: -run.on_range(first, stop, -1))
+        proof = Proof(certificate, 2 * max(limits.steps, limits.tube_steps), tick)
+        actions = certificate["question"].value.get("actions", [])
+        checked = Checked(
+            actions,
+            proof.claims(listed),
+            lambda *steps: Fraction(proof.asked.on_range(*steps)[1], ONE),
+        )
     for row in certificate["transitions"] if has else ():
         tick()
         state, reward, successor = (row[name].value for name in ("state", "reward", "next_state"))
@@ -115,13 +113,6 @@ def _with_claims(
             bool(has and has(row["action"].value, state, reward, successor)), "is not in the data"
         )
     return checked
-
-
-def _require_reached(claim: Json, sign: int, proved: Fraction) -> None:
-    claim.require(
-        sign * claim.exact() <= proved,
-        f"claims {claim.number()}, but the proof gives only {sign * float_below(proved)}",
-    )
 
 
 def _require_known(certificate: Json) -> None:
@@ -149,7 +140,7 @@ def _check(certificate: Json, has: Lookup | None, tick: Callable[[], None]) -> Q
     if has is not None:
         require_in_data(question, certificate["transitions"], has)
     require_consistent(question, certificate["transitions"])
-    _require_reached(certificate[side], sign, _value(question, proof))
+    require_reached(certificate[side], sign, _value(question, proof))
     certificate[side].require(claim <= _range_ceiling(question), "is more than reward_range allows")
     return question
 

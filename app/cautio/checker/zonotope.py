@@ -1,64 +1,50 @@
-"""A zonotope proof: the tube is followed again in whole numbers, with the stated lemmas."""
+"""A zonotope proof: tubes that cover the start and lead into each other, and what they prove."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from fractions import Fraction
-from itertools import product
-from typing import NamedTuple
+from typing import Any
 
-from cautio.checker.affine import Arithmetic, Form, between, combined, constant, narrowed
-from cautio.checker.elementary import BITS, ONE, Interval, fixed, fixed_above, times
-from cautio.checker.exact import dot
-from cautio.checker.formula import COS, SIN, VARIABLE, Formula
-from cautio.checker.lemma import Lemma, image, read_lemma
-from cautio.checker.plant import Label, Plant, nearest_turn
-from cautio.checker.reading import Json, RejectedError
-from cautio.checker.size import require_at_most
+from cautio.checker.affine import Form
+from cautio.checker.elementary import ONE, Interval, fixed, fixed_above
+from cautio.checker.exact import float_below
+from cautio.checker.lemma import read_lemma
+from cautio.checker.plant import Plant
+from cautio.checker.policy import Policy
+from cautio.checker.reading import Json
+from cautio.checker.specification import Specification
+from cautio.checker.stepping import Stepper, Tube, boxed
 
-_FIELDS = (
-    "initial_state",
-    "initial_set",
-    "actions",
-    "discount",
-    "assumptions",
-    "rounding",
-    "reward",
-)
-_SCOPE = ("action_space", "angles", "periods", "region", "reward_range", "episodes_end")
-_MOST_CASES = 256
+_RUN = ("initial_state", "initial_set", "actions", "policy", "horizon", "discount", "reward")
+_PLANT = ("assumptions", "rounding", "action_space", "angles", "periods", "region", "reward_range")
+_ASKED = ("episodes_end", "constraints", "goal", "goal_reward")
+_BOUNDS = {"lower_bound": 0, "upper_bound": 1, "mean_lower_bound": 0, "mean_upper_bound": 1}
 
 
-class Earned(NamedTuple):
-    """After a step: the interval of its discounted reward, and that of the return so far."""
+def require_reached(claim: Json, sign: int, proved: Fraction) -> None:
+    claim.require(
+        sign * claim.exact() <= proved,
+        f"claims {claim.number()}, but the proof gives only {sign * float_below(proved)}",
+    )
 
-    reward: Interval
-    total: Interval
 
-
-class Run:
-    """The question's own sequence, from its own start."""
-
-    def __init__(self, certificate: Json, tick: Callable[[], None]) -> None:
-        question, self.proof = certificate["question"].only(*_FIELDS, *_SCOPE), certificate["proof"]
-        self.plant = plant = Plant(certificate, tick)
-        self.actions = [*question["actions"]]
-        question["actions"].require(len(self.actions) > 0, "is empty")
-        self.episodes_end = "episodes_end" in question and question["episodes_end"].flag()
-        question.require(
-            "region" in question or not self.episodes_end, "has no region in which episodes go on"
+class Proof:
+    def __init__(self, certificate: Json, most_steps: int, tick: Callable[[], None]) -> None:
+        question, proof = (
+            certificate["question"].only(*_RUN, *_PLANT, *_ASKED),
+            certificate["proof"],
         )
-        discount, self.weights = question["discount"].number(0), [(ONE, ONE)]
-        question["discount"].require(discount <= 1, "is above 1")
-        for _ in self.actions:
-            low, high = self.weights[-1]
-            self.weights.append((low * fixed(discount) >> BITS, times(high, fixed_above(discount))))
-        self.range: Interval | None = None
-        if stated := question.get("reward_range"):
-            self.range = (
-                fixed(stated.only("low", "high")["low"].number()),
-                fixed_above(stated["high"].number()),
-            )
-            stated.require(self.range[0] <= self.range[1], "is empty")
+        self.plant = plant = Plant(certificate, tick)
+        self._most_steps = most_steps
+        self.policy, self.asked = Policy(plant, question), Specification(plant, question)
+        lemmas = [
+            read_lemma(plant, own)
+            for own in proof.only("kind", "lemmas", "splits", "tubes")["lemmas"]
+        ]
+        self._stepper, self._stated = (
+            Stepper(plant, self.policy, self.asked, lemmas),
+            [*proof["tubes"]],
+        )
         question.require(
             ("initial_state" in question) != ("initial_set" in question), "has two starts"
         )
@@ -68,230 +54,320 @@ class Run:
             if point
             else question["initial_set"]
         )
-        self.lemmas = [
-            read_lemma(plant, own) for own in self.proof.only("kind", "lemmas", "steps")["lemmas"]
-        ]
-        self.earned = [*self._follow(plant.box(start, False), self.proof["steps"])]
-
-    def bound(self, sign: int, on_range: Json) -> tuple[Fraction, int]:
-        """On sign × the return, from below, and how many steps rest on the range."""
-        listed, total = {step.index(len(self.earned)) for step in on_range}, 0
-        for t, (reward, whole) in enumerate(self.earned):
-            own = self.weighted(t, self._declared()) if t in listed else reward
-            total = max(total + min(sign * x for x in own), min(sign * x for x in whole))
-        rest = self.on_range(len(self.earned), len(self.actions), sign)
-        return Fraction(total, ONE) + rest, len(listed) + len(self.actions) - len(self.earned)
-
-    def on_range(self, first: int, stop: int, sign: int) -> Fraction:
-        """The least that these steps add to sign × the return, if the episode ends too."""
-        while len(self.weights) < stop:
-            (low, high), (least, most) = self.weights[-1], self.weights[1]
-            self.weights.append((low * least >> BITS, times(high, most)))
-        ends = [
-            [*self.weighted(t, self._declared()), *[0] * self.episodes_end]
-            for t in range(first, stop)
-        ]
-        return Fraction(sum(min(sign * x for x in own) for own in ends), ONE)
-
-    def _declared(self) -> Interval:
-        if self.range is None:
-            raise RejectedError("Nothing limits the reward of a step: there is no reward_range.")
-        return self.range
-
-    def weighted(self, t: int, ends: Interval) -> Interval:
-        found = [weight * end for weight in self.weights[t] for end in ends]
-        return min(found) >> BITS, -(-max(found) >> BITS)
-
-    def _follow(self, start: list[Interval], steps: Json) -> Iterator[Earned]:
-        plant, total = self.plant, between(0, 0)
-        steps.require(steps.length() <= len(self.actions), "are more than the actions")
-        state = _with_generators([between(*own) for own in start], 1)
-        dynamics, rewards = dict[tuple[Label, int], Lemma](), dict[Label, list[Lemma]]()
-        for t, step in enumerate(steps):
-            plant.tick()
-            label, inputs = self._action(self.actions[t])
-            joint = self._inside(step.only("dynamics", "reward", "merge"), state + inputs)
-            dynamics |= {(own.label, own.number): own for own in self._cited(step.get("dynamics"))}
-            rewards[label] = self._cited(step.get("reward")) or rewards.get(label, [])
-            reward = self._reward(step, label, joint, t, rewards[label])
-            if self.range:
-                step.require(
-                    reward.low <= self.range[1] and reward.high >= self.range[0],
-                    "earns a reward outside reward_range",
-                )
-            low, high = self.weights[t]
-            terms, error = combined(total, ONE, reward, low)
-            total = narrowed(terms, error + times(high - low, max(-reward.low, reward.high)))
-            yield Earned(self.weighted(t, reward[2:]), total[2:])
-            if t + 1 == steps.length() and not self.episodes_end:
-                return
-            images = [
-                self._successor(step, dynamics.get((label, i)), joint) for i in range(plant.states)
-            ]
-            state = _with_generators(images, len(state[0].terms))
-            if self.episodes_end:
-                self._inside(step, state)
-            if "merge" in step:
-                state, total = _merged(step["merge"], state, total)
-            require_at_most(step, len(state[0].terms), 64 * plant.states + 64, "generators")
-
-    def _action(self, action: Json) -> tuple[Label, list[Form]]:
-        label = None if self.plant.inputs else action.action()
-        action.require(label in self.plant.modes, "has no assumptions")
-        return label, [*map(constant, action.vector(self.plant.inputs))] if label is None else []
-
-    def _cited(self, listed: Json | None) -> list[Lemma]:
-        return [self.lemmas[index.index(len(self.lemmas))] for index in listed or ()]
-
-    def _inside(self, step: Json, forms: list[Form]) -> list[Form]:
-        pairs = zip(forms, self.plant.domain, strict=False)
-        step.require(all(a <= x.low and x.high <= b for x, (a, b) in pairs), "may leave the region")
-        return forms
-
-    def _successor(self, step: Json, lemma: Lemma | None, joint: list[Form]) -> Form:
-        if lemma is None:
-            raise RejectedError(f"{step.place} lacks a lemma for the next state.")
-        periods = ((j, self.plant.branches[j][1]) for j in self.plant.wrapping)
-        return image(
-            lemma,
-            joint,
-            {j: nearest_turn(joint[j].terms[0] - lemma.centre[j], p) for j, p in periods},
+        self._start = plant.box(start, False)
+        # By tube: what it shows, the tubes that it leads into, and those that it comes back to.
+        self.tubes, self.later, self.again = (
+            dict[int, Tube](),
+            dict[int, list[int]](),
+            dict[int, list[int]](),
         )
+        self.pieces = {
+            self._explore(index, box): (box, share)
+            for index, box, share in self._pieces(proof["splits"])
+        }
+        self.covering = [*self.tubes]
 
-    def _reward(
-        self, step: Json, label: Label, joint: list[Form], t: int, lemmas: list[Lemma]
-    ) -> Form:
-        plant, (_, formula, noise) = self.plant, self.plant.modes[label]
-        if formula:
-            terms, error, low, high = enclosed(plant, formula, joint, t, label)
-            return Form(terms, error + noise, low - noise, high + noise)
-
-        def logged(part: list[Form], turns: dict[int, int]) -> Form:
-            turns, found = {j: turns[j] for j in plant.wrapping}, []
-            for lemma in (
-                own for own in lemmas if (own.label, own.number) == (label, plant.states)
-            ):
-                ends = (
-                    (x.low - turns.get(j, 0), x.high - turns.get(j, 0)) for j, x in enumerate(part)
+    def _pieces(self, splits: Json) -> Iterator[tuple[Json, list[Interval], Fraction]]:
+        """In preorder, with the lower part first: a split is a variable and a value, and a leaf
+        a tube.
+        """
+        waiting = [(self._start, Fraction(1))]
+        for entry in splits:
+            entry.require(len(waiting) > 0, "is after the start is covered")
+            box, share = waiting.pop()
+            if type(entry.value) is int:
+                yield entry, box, share
+                continue
+            j, at = self.plant.variable(entry.only("of", "at")["of"]), fixed(entry["at"].number())
+            entry.require(j < len(box) and box[j][0] < at < box[j][1], "is not inside its piece")
+            for part in ((at, box[j][1]), (box[j][0], at)):
+                waiting.append(
+                    (
+                        [*box[:j], part, *box[j + 1 :]],
+                        share * Fraction(part[1] - part[0], box[j][1] - box[j][0]),
+                    )
                 )
-                if all(
-                    a <= low and high <= b
-                    for (low, high), (a, b) in zip(ends, lemma.domain, strict=True)
+        splits.require(not waiting, "leave a piece of the initial set uncovered")
+
+    def _explore(self, index: Json, box: list[Interval]) -> int:
+        """Follow a tube from a piece of the start, and all that it leads into."""
+        first = index.index(len(self._stated))
+        index.require(first not in self.tubes, "is a tube that is in use")
+        held = self.policy.started(boxed(box))
+        self.tubes[first], waiting = (
+            self._stepper.follow(self._stated[first].only("steps", "then"), held, 0, True),
+            [first],
+        )
+        while waiting:
+            k = waiting.pop()
+            tube, listed = (
+                self.tubes[k],
+                [own.index(len(self._stated)) for own in self._stated[k].get("then") or ()],
+            )
+            listed = [] if tube.is_over else listed
+            self.later[k] = [own for own in listed if self._first(own) == tube.step]
+            self.again[k] = [own for own in listed if own not in self.later[k]]
+            if listed:
+                self._require_covered(self._stated[k], tube, listed)
+            for own in (own for own in listed if own not in self.tubes):
+                stated = self._stated[own].only("step", "start", "rule", "steps", "then")
+                self.tubes[own] = self._stepper.follow(
+                    stated, boxed(self._box(own)), self._first(own), False
+                )
+                waiting.append(own)
+        return first
+
+    def _first(self, k: int) -> int:
+        return int(self._stated[k]["step"].index(self._most_steps + 1))
+
+    def _box(self, k: int) -> list[Interval]:
+        start, size = (
+            self._stated[k]["start"].only("low", "high"),
+            self.plant.states + self.policy.size,
+        )
+        box = [
+            *zip(
+                map(fixed, start["low"].vector(size)),
+                map(fixed_above, start["high"].vector(size)),
+                strict=True,
+            )
+        ]
+        start.require(all(low <= high for low, high in box), "is empty")
+        return box
+
+    def _require_covered(self, stated: Json, tube: Tube, listed: list[int]) -> None:
+        """Wherever a rule may be taken, the state is in the start of a tube for that rule."""
+        rules = [self._stated[k].get("rule") for k in listed]
+        by_rule = {
+            own.index(len(self.policy.rules)) if own else None: k
+            for own, k in zip(rules, listed, strict=True)
+        }
+        stated.require(tube.step < self.asked.horizon, "goes on after its end")
+
+        def taken(held: list[Form]) -> set[int | None]:
+            return (
+                {None}
+                if None in by_rule
+                else {own.rule for own in self.policy.options(held, tube.step)[0]}
+            )
+
+        for rule in taken(tube.held):
+            stated.require(rule in by_rule, "leads into no tube for a rule that may be taken")
+            for j, (least, most) in enumerate(self._box(by_rule[rule])):
+                box, (*_, low, high) = [x[2:] for x in tube.held], tube.held[j]
+                for slab in [(low, min(least, high))] * (low < least) + [(max(most, low), high)] * (
+                    most < high
                 ):
-                    found.append(image(lemma, part, turns))
-            step.require(len(found) > 0, "lacks a lemma for its reward")
-            return min(found, key=lambda form: form.error)
+                    box[j] = slab
+                    stated.require(
+                        rule not in taken(boxed(box)), "ends outside the start of its next tube"
+                    )
+        for k in (k for k in listed if self._first(k) != tube.step):
+            stated.require(
+                self._is_steady(min(self._first(k), tube.step)),
+                "comes back to a step that is not like its own",
+            )
 
-        return _by_cases(plant, [*plant.branches], joint, logged)
-
-
-def enclosed(plant: Plant, formula: Formula, joint: list[Form], t: int, label: Label) -> Form:
-    """It sees each periodic variable in its principal branch."""
-    rows = {number: j for j, number in enumerate(plant.numbers)}
-    circles = {
-        number: (kind, rows[plant.logged + a])
-        for a, pair in enumerate(plant.angles)
-        for kind, number in zip((COS, SIN), pair, strict=True)
-    }
-    read = {rows.get(own.first) for own in formula.operations if own.kind == VARIABLE}
-
-    def evaluate(part: list[Form], turns: dict[int, int]) -> Form:
-        arithmetic = Arithmetic(len(part[0].terms))
-
-        def variable(number: int) -> Form:
-            if number in circles:
-                return arithmetic.unary(circles[number][0], part[circles[number][1]])
-            if number in rows:
-                (centre, *rest), error, low, high = part[rows[number]]
-                turn = turns.get(rows[number], 0)
-                return Form([centre - turn, *rest], error, low - turn, high - turn)
-            if number > plant.count or plant.inputs:
-                return constant(t)
-            if label is None or isinstance(label, str):
-                raise RejectedError("A formula uses an action that is not a number.")
-            return constant(label)
-
-        return arithmetic.closed(arithmetic.evaluate(formula, variable))
-
-    return _by_cases(plant, [j for j in plant.branches if j in read], joint, evaluate)
-
-
-def _by_cases(
-    plant: Plant,
-    periodic: list[int],
-    joint: list[Form],
-    work: Callable[[list[Form], dict[int, int]], Form],
-) -> Form:
-    """A set that lies across a cut is split into boxes, and only intervals are kept of those."""
-    choices, is_cut = [], False
-    for j in periodic:
-        (start, period), (*_, low, high) = plant.branches[j], joint[j]
-        first, last = ((x - start) // period for x in (low, high))
-        turns = [k * period for k in ([first + 1] if last > first + 1 else range(first, last + 1))]
-        choices.append([(j, k, max(low, start + k), min(high, start + k + period)) for k in turns])
-        is_cut |= last > first
-    if math.prod(map(len, choices)) > _MOST_CASES:
-        raise RejectedError("The tube lies across too many cuts at once.")
-    found = []
-    for chosen in product(*choices):
-        plant.tick()
-        box = [x[2:] for x in joint]
-        for j, _, low, high in chosen:
-            box[j] = low, high
-        part = _with_generators([between(*own) for own in box], 1) if is_cut else joint
-        found.append(work(part, {j: turn for j, turn, *_ in chosen}))
-    return between(min(x.low for x in found), max(x.high for x in found)) if is_cut else found[0]
-
-
-def _with_generators(forms: list[Form], width: int) -> list[Form]:
-    """Each error becomes a generator of its own, after the first `width` terms."""
-    return [
-        Form(
-            terms + [0] * (width - len(terms) + i) + [error] + [0] * (len(forms) - 1 - i),
-            0,
-            low,
-            high,
+    def _is_steady(self, step: int) -> bool:
+        """Whether all steps from this one on are asked the same."""
+        asked, formulas = self.asked, [mode.formula for mode in self.plant.modes.values()]
+        formulas += [*self.policy.formulas, *(own.holds for own in asked.constraints)]
+        is_timed = any(own and own.reads([self.plant.step]) for own in formulas)
+        is_settled = all(
+            own.first <= step and not step <= own.last < math.inf for own in asked.constraints
         )
-        for i, (terms, error, low, high) in enumerate(forms)
-    ]
+        return asked.horizon == math.inf and asked.goal is None and is_settled and not is_timed
 
-
-def _merged(merge: Json, state: list[Form], total: Form) -> tuple[list[Form], Form]:
-    """Each other generator is some weights times the basis, and what that leaves is boxed."""
-    count, width = len(state), len(state[0].terms)
-    kept = [0, *(1 + own.index(width - 1) for own in merge.only("kept", "basis")["kept"])]
-    merge.require(len(set(kept)) == len(kept), "keeps a generator twice")
-    stated, others = merge["basis"].matrix(count, count), [g for g in range(width) if g not in kept]
-    basis, inverse = [[*map(fixed, row)] for row in stated], _rough_inverse(merge, stated)
-    sizes, left = [0] * count, [0] * count
-    for g in others:
-        generator = [x.terms[g] for x in state]
-        weights = [dot(row, generator) >> BITS for row in inverse]
-        for i in range(count):
-            sizes[i] += abs(weights[i])
-            left[i] += abs(generator[i] - (dot(basis[i], weights) >> BITS)) + 1
-    forms = [
-        x._replace(
-            terms=[x.terms[g] for g in kept]
-            + [b * s >> BITS for b, s in zip(row, sizes, strict=True)],
-            error=own + count,
+    def _is_stopped(self, k: int) -> bool:
+        tube = self.tubes[k]
+        return (
+            not (tube.is_over or self.later[k] or self.again[k]) and tube.step < self.asked.horizon
         )
-        for x, row, own in zip(state, basis, left, strict=True)
-    ]
-    terms = total.terms + [0] * (width - len(total.terms))
-    lost = sum(abs(terms[g]) for g in others)
-    total = total._replace(terms=[terms[g] for g in kept], error=total.error + lost)
-    return _with_generators(forms, len(kept) + count), total
 
+    def _reached(self, firsts: list[int]) -> set[int]:
+        found, waiting = {*firsts}, [*firsts]
+        while waiting:
+            self.plant.tick()
+            k = waiting.pop()
+            waiting += (new := {*self.later[k], *self.again[k]} - found)
+            found |= new
+        return found
 
-def _rough_inverse(merge: Json, matrix: list[tuple[float, ...]]) -> list[list[int]]:
-    """By Gauss–Jordan in whole numbers. Nothing rests on its being exact."""
-    n = len(matrix)
-    work = [[*map(fixed, row), *(ONE * (i == j) for j in range(n))] for i, row in enumerate(matrix)]
-    for i in range(n):
-        work[i:] = sorted(work[i:], key=lambda row: -abs(row[i]))
-        merge.require(work[i][i] != 0 and abs(work[i][i]) < ONE << 340, "has a singular basis")
-        pivot = [(x << BITS) // work[i][i] for x in work[i]]
-        work = [[x - (row[i] * p >> BITS) for x, p in zip(row, pivot, strict=True)] for row in work]
-        work[i] = pivot
-    return [row[n:] for row in work]
+    def _last_first(self, among: Collection[int]) -> list[int]:
+        """Each tube comes after those that it leads into.
+
+        Only one without a step can end with them.
+        """
+        return sorted(among, key=lambda k: (-self.tubes[k].step, bool(self.later[k])))
+
+    def claims(self, listed: Json) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        if self.asked.constraints:
+            found["constraints"] = [{"verdict": "unknown"} for _ in self.asked.constraints]
+        if self.asked.goal:
+            found["goal"] = {"verdict": "unknown"}
+        seen = set[tuple[str, object]]()
+        for claim in listed:
+            kind = claim["kind"].text()
+            i = (
+                claim["constraint"].index(len(self.asked.constraints))
+                if kind in ("constraint", "counterexample")
+                else 0
+            )
+            claim.require((kind, i) not in seen, "repeats a claim")
+            seen.add((kind, i))
+            if kind in _BOUNDS:
+                found |= self._bound(claim.only("kind", "value"), kind)
+            elif kind == "constraint":
+                found["constraints"][i] |= self._constraint(claim, i)
+            elif kind == "counterexample":
+                found["constraints"][i]["counterexample"] = self._counterexample(claim, i)
+            elif kind == "proved_part":
+                found[kind] = self._part(claim.only("kind", "boxes")["boxes"])
+            else:
+                claim.require(
+                    kind == "goal" and kind in found, "is not a kind of claim about this question"
+                )
+                found[kind] = self._goal(claim)
+        if "lower_bound" not in found and "upper_steps_on_range" in found:
+            found["steps_on_range"] = found.pop("upper_steps_on_range")
+        return found
+
+    def _bound(self, claim: Json, kind: str) -> dict[str, Any]:
+        side, asked, plant = _BOUNDS[kind], self.asked, self.plant
+        sign, least, counts = 1 - 2 * side, dict[int, int](), dict[int, float]()
+        claim.require(
+            all(own.formula or plant.states in own.outputs for own in plant.modes.values()),
+            "is of a return, but there is no reward",
+        )
+
+        def repeated(k: int) -> Interval:
+            """The rewards of all the steps that can follow this tube's."""
+            late = self._reached(self.again[k])
+            claim.require(not any(map(self._is_stopped, late)), "rests on a loop that stops")
+            rewards = [end for own in late for end in self.tubes[own].rewards]
+            return min(rewards), max(rewards)
+
+        for k in self._last_first(self.covering):
+            tube, count = self.tubes[k], 0.0
+            rests = [least[own] for own in self.later[k]]
+            rests += (
+                [sign * asked.tail(tube.step, math.inf, repeated(k))[side]] if self.again[k] else []
+            )
+            if self._is_stopped(k):
+                rests, count = (
+                    [sign * asked.on_range(tube.step, asked.horizon)[side]],
+                    asked.horizon - tube.step,
+                )
+            ends = [tube.ended[side]] if tube.ended else []
+            least[k] = min(
+                ends + ([] if tube.is_over else [tube.going_on[side] + min(rests, default=0)])
+            )
+            counts[k] = tube.on_range[side] + max([count, *(counts[own] for own in self.later[k])])
+        values = [(Fraction(least[k], ONE), share) for k, (_, share) in self.pieces.items()]
+        is_mean, count = kind.startswith("mean"), max(counts[k] for k in self.pieces)
+        claim.require(count < math.inf, "rests on the range for ever")
+        require_reached(
+            claim["value"],
+            sign,
+            sum((x * share for x, share in values), Fraction(0)) if is_mean else min(values)[0],
+        )
+        return {kind: claim["value"].number()} | (
+            {} if is_mean else {"upper_" * side + "steps_on_range": int(count)}
+        )
+
+    def _always_broken(self, i: int, among: list[int]) -> set[int]:
+        """The tubes from whose start every run breaks the constraint."""
+        found = set[int]()
+        for k in self._last_first(among):
+            is_passed_on = self.later[k] and not self.again[k] and self.tubes[k].ended is None
+            if i in self.tubes[k].broken or (is_passed_on and found.issuperset(self.later[k])):
+                found.add(k)
+        return found
+
+    def _constraint(self, claim: Json, i: int) -> dict[str, Any]:
+        if claim["verdict"].value == "violated":
+            claim.only("kind", "constraint", "verdict")
+            broken = self._always_broken(i, self.covering)
+            claim.require(broken.issuperset(self.pieces), "is not shown for every start")
+            return {"verdict": "violated"}
+        claim.only("kind", "constraint", "verdict", "margin")["verdict"].require(
+            claim["verdict"].value == "proved", "is no verdict"
+        )
+        margins = self._margins(claim, i, self.covering)
+        if margins:
+            require_reached(claim["margin"], 1, Fraction(min(margins), ONE))
+        return {"verdict": "proved", "margin": claim["margin"].number() if margins else None}
+
+    def _margins(self, claim: Json, i: int, among: Collection[int]) -> list[int]:
+        """Of a constraint that all these tubes must keep."""
+        holds, _, last, has_action = self.asked.constraints[i]
+        stops = (self.tubes[k].step - has_action for k in among if self._is_stopped(k))
+        claim.require(all(step >= last for step in stops), "is about steps that no tube covers")
+        margins = [self.tubes[k].margins[i] for k in among if i in self.tubes[k].margins]
+        claim.require(
+            all(map(holds.must_hold, margins)), "is of a constraint that the tubes may break"
+        )
+        return margins
+
+    def _part(self, boxes: Json) -> Any:
+        """Pieces of the start from which all that is asked holds."""
+        pieces = {tuple(box): k for k, (box, _) in self.pieces.items()}
+        listed = [tuple(self.plant.box(own, False)) for own in boxes]
+        boxes.require(all(own in pieces for own in listed), "are not pieces of the initial set")
+        among, asked = self._reached([pieces[own] for own in listed]), self.asked
+        for i in range(len(asked.constraints)):
+            self._margins(boxes, i, among)
+        boxes.require(not asked.goal or self._arrival(among) < math.inf, "may not reach the goal")
+        boxes.require(
+            bool(asked.constraints) or not any(map(self._is_stopped, among)),
+            "have a tube that stops",
+        )
+        return boxes.value
+
+    def _arrival(self, among: Collection[int]) -> float:
+        """The step by which all runs in these tubes are at the goal."""
+        return max(
+            (
+                self.tubes[k].step if self.tubes[k].is_over or self.later[k] else math.inf
+                for k in among
+            ),
+            default=0,
+        )
+
+    def _counterexample(self, claim: Json, i: int) -> Any:
+        box, known = (
+            self.plant.box(claim.only("kind", "constraint", "start", "tube")["start"], False),
+            {*self.tubes},
+        )
+        claim.require(
+            all(
+                a <= high and low <= b for (a, b), (low, high) in zip(box, self._start, strict=True)
+            ),
+            "starts outside the initial set",
+        )
+        self._explore(claim["tube"], box)
+        claim.require(
+            known.isdisjoint(own for k in self.tubes.keys() - known for own in self.later[k]),
+            "leads into other tubes",
+        )
+        claim.require(
+            claim["tube"].value in self._always_broken(i, [*self.tubes.keys() - known]),
+            "does not break its constraint",
+        )
+        return claim["start"].value
+
+    def _goal(self, claim: Json) -> dict[str, Any]:
+        tubes, verdict = [self.tubes[k] for k in self.covering], claim["verdict"].value
+        if verdict == "violated":
+            is_missed = not any(own.ended for own in tubes) and not any(
+                map(self._is_stopped, self.covering)
+            )
+            claim.only("kind", "verdict").require(is_missed, "is of a goal that may be reached")
+            return {"verdict": verdict}
+        step = claim.only("kind", "verdict", "step")["step"].index(self._most_steps + 1)
+        claim.require(
+            verdict == "proved" and self._arrival(self.covering) <= step,
+            "is of a goal that may not be reached by then",
+        )
+        return {"verdict": verdict, "step": step}
