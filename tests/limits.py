@@ -102,6 +102,10 @@ LIMITS = {
     "max_dimensions": (lambda n: _ask("bounds", _question(d=n) | {"actions": [0, 0]}), 1),
     "max_actions": (lambda n: _ask("best-sequence", _question(actions=n) | {"top": 1}), 1),
     "max_horizon": (lambda n: _ask("bounds", SMALL | {"actions": ["rest"] * n}), 1),
+    "max_tube_horizon": (
+        lambda n: _ask("bounds", SMALL | {"actions": ["rest"] * n, "reward": "x[0]"}),
+        1,
+    ),
     "max_time_limit": (lambda n: _ask("bounds", SMALL | {"time_limit": n}), 1e-6),
     "max_job_time_limit": (
         lambda n: _ask("jobs", {"kind": "bounds", "request": SMALL | {"time_limit": n}}),

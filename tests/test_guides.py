@@ -15,6 +15,7 @@ from tests.helpers import ROOT
     ("page", "language", "command"),
     [
         ("guide-gymnasium.md", "python", [sys.executable, "-c"]),
+        ("guide-controller.md", "python", [sys.executable, "-c"]),
         ("python.md", "python", [sys.executable, "-c"]),
         ("clients.md", "python", [sys.executable, "-c"]),
         ("command-line.md", "sh", ["bash", "-euo", "pipefail", "-c"]),

@@ -24,6 +24,7 @@ from cautio.interface.answers import (
     BestSequence,
     BestSequences,
     Bound,
+    Bounds,
     Comparison,
     Diagnostics,
     Dispersion,
@@ -40,7 +41,8 @@ from cautio.library import HERE as _HERE
 read, read_model, read_episodes = _HERE.read, _HERE.read_model, _HERE.read_episodes
 diagnose, propose, verify = _HERE.diagnose, _HERE.propose, _HERE.verify
 check_assumptions = _HERE.check_assumptions
-bound, compare, sensitivity = _HERE.bound, _HERE.compare, _HERE.sensitivity
+bound, bounds = _HERE.bound, _HERE.bounds
+compare, sensitivity = _HERE.compare, _HERE.sensitivity
 best_sequence, best_sequences = _HERE.best_sequence, _HERE.best_sequences
 next_measurements, dispersion = _HERE.next_measurements, _HERE.dispersion
 
@@ -55,6 +57,7 @@ __all__ = [
     "BestSequence",
     "BestSequences",
     "Bound",
+    "Bounds",
     "CautioError",
     "Comparison",
     "ContradictionError",
@@ -80,6 +83,7 @@ __all__ = [
     "best_sequence",
     "best_sequences",
     "bound",
+    "bounds",
     "check_assumptions",
     "compare",
     "compress",

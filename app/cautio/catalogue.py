@@ -19,6 +19,7 @@ _ABOUT_LOGS = {
     "bounds/lagrangian": "bounds.lagrangian",
     "bounds/exact": "bounds.exact",
     "bounds/curvature": "bounds.curvature",
+    "bounds/batch": "bound_batch.bounds_from_each",
     "best-sequence": "best_sequence.best_sequence",
     "best-sequence/batch": "batch.best_sequences",
     "compare": "compare.compare",
@@ -37,7 +38,6 @@ _ABOUT_HIDDEN_STATE = {
     "models/{id}/evaluate": "acting.evaluate",
     "models/{id}/simulate": "acting.simulation",
     "models/{id}/act": "acting.act_in_model",
-    "policies/act": "acting.act",
     "models/{id}/policy-gradient": "learning.ascend_in_model",
     "episodes/{id}/policy-gradient": "learning.ascend_on_episodes",
     "episodes/{id}/imitation": "learning.imitate",
@@ -48,7 +48,12 @@ _ABOUT_HIDDEN_STATE = {
     "models/{id}/inverse-reinforcement": "apprenticeship.inverse",
     "models/{id}/reward-features": "apprenticeship.reward_features",
 }
-PATHS = (*_ABOUT_LOGS, *_ABOUT_HIDDEN_STATE)
+_FUNCTIONS = {
+    **{path: f"operations.{name}" for path, name in _ABOUT_LOGS.items()},
+    **{path: f"pomdp.operations.{name}" for path, name in _ABOUT_HIDDEN_STATE.items()},
+    "policies/act": "acting.act",
+}
+PATHS = tuple(_FUNCTIONS)
 
 _WITH_ID = re.compile(r"(\w+)/([^/]+)/([\w-]+)")
 
@@ -61,9 +66,8 @@ class Path(NamedTuple):
 
 @cache
 def operation_at(path: str) -> Operation[Any]:
-    package = "operations" if path in _ABOUT_LOGS else "pomdp.operations"
-    module, name = (_ABOUT_LOGS | _ABOUT_HIDDEN_STATE)[path].split(".")
-    found: Operation[Any] = getattr(import_module(f"cautio.{package}.{module}"), name)
+    module, name = _FUNCTIONS[path].rsplit(".", 1)
+    found: Operation[Any] = getattr(import_module(f"cautio.{module}"), name)
     return found
 
 

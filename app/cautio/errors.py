@@ -89,6 +89,11 @@ class UnexcitedError(LeavesRegionError):
     title = "The log does not vary a variable enough to show its effect"
 
 
+class NoSafeSequenceError(LeavesRegionError):
+    name = "no-safe-sequence"
+    title = "No sequence is proved to keep the constraints"
+
+
 class NotFoundError(CautioError):
     name = "not-found"
     title = "Nothing is stored under this id"

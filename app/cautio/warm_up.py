@@ -66,6 +66,8 @@ def _zonotopes() -> None:
     }
     # Long enough to look for an earlier lemma.
     _LIBRARY.bound(log, [0.3], [-1, 1] * 16, reward="obs^2", **assumed)
+    network = {"layers": [{"weights": [[-1.0]], "bias": [0.0], "activation": "tanh"}]}
+    _LIBRARY.bound(log, [0.3], policy={"network": network}, horizon=2, reward="obs", **assumed)
 
 
 def _other_questions() -> None:

@@ -33,8 +33,9 @@ func main() {
 	lipschitz := cautio.NewLimits()
 	lipschitz.SetDynamics(0.85)
 	lipschitz.SetReward(1.2)
-	actions := []cautio.Action{{String: cautio.PtrString("dose")}, {String: cautio.PtrString("rest")}}
-	question := cautio.NewBoundRequest([]float64{0.22, 0.27}, actions)
+	question := cautio.NewBoundRequest()
+	question.SetInitialState([]float64{0.22, 0.27})
+	question.SetActions([]cautio.Choice{{String: cautio.PtrString("dose")}, {String: cautio.PtrString("rest")}})
 	question.SetDataset(dataset.Id)
 	question.SetLipschitz(*lipschitz)
 	question.SetUpper(true)
@@ -47,7 +48,7 @@ func main() {
 	check(err)
 
 	check(json.NewEncoder(os.Stdout).Encode(map[string]any{
-		"lower_bound": answer.LowerBound,
+		"lower_bound": answer.GetLowerBound(),
 		"upper_bound": answer.GetUpperBound(),
 		"valid":       verdict.Valid,
 	}))

@@ -49,7 +49,9 @@ def false_fit(certificate):
 
 
 def merge(certificate):
-    return next(step["merge"] for step in certificate["proof"]["steps"] if "merge" in step)
+    return next(
+        step["merge"] for step in certificate["proof"]["tubes"][0]["steps"] if "merge" in step
+    )
 
 
 FORGERIES = {
@@ -61,7 +63,10 @@ FORGERIES = {
         lambda c: c["claims"][1].update(value=c["claims"][0]["value"]),
         "proof gives only",
     ),
-    "an unknown claim": (lambda c: c["claims"].append({"kind": "safe", "value": 1}), "one or both"),
+    "an unknown claim": (
+        lambda c: c["claims"].append({"kind": "safe", "value": 1}),
+        "not a kind of claim",
+    ),
     "a narrower lemma": (narrowed, "do not prove"),
     "huge weights": (huge_weights, "do not prove"),
     "no weights": (lambda c: lemma(c)["bases"].clear(), "do not prove"),
@@ -82,7 +87,10 @@ FORGERIES = {
         "leave the region",
     ),
     "more steps": (lambda c: c["question"]["actions"].append([0.3]), "no reward_range"),
-    "a missing lemma": (lambda c: c["proof"]["steps"][0]["dynamics"].pop(), "lacks a lemma"),
+    "a missing lemma": (
+        lambda c: c["proof"]["tubes"][0]["steps"][0]["lemmas"].pop(),
+        "lacks a lemma",
+    ),
     "a smaller region": (
         lambda c: c["question"]["region"].update(high=[0.2, 0.2]),
         "outside the region",

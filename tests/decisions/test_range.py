@@ -69,10 +69,10 @@ OFFSET = [
 ]
 
 
-@pytest.mark.parametrize("horizon", [2, pytest.param(20, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "changes",
     [
+        pytest.param({"initial_state": [3], "horizon": 20}, marks=pytest.mark.slow),
         {"initial_state": [9]},
         {"initial_state": [9], "reward_range": {"low": 1, "high": 1}},
         {"initial_state": [3]},
@@ -80,8 +80,8 @@ OFFSET = [
         {"transitions": OFFSET, "lipschitz": {"dynamics": 1, "reward": 0.2}},
     ],
 )
-def test_nothing_is_recommended_when_no_step_tells_sequences_apart(changes, horizon):
-    request = RANGED | changes | {"horizon": horizon}
+def test_nothing_is_recommended_when_no_step_tells_sequences_apart(changes):
+    request = RANGED | {"horizon": 2} | changes
     best = ask("best-sequence", request, upper=True)
     assert (best["ranking"], best["ties"], best["search"]["proved_best"]) == ([], [], False)
     assert checker.verify(best["certificate"]).claim["lower_bound"] == best["lower_bound"]

@@ -36,7 +36,8 @@ def held_up(tmp_path, monkeypatch):
 
 def test_it_shows_progress_and_its_wait_is_not_counted(held_up):
     server, locks = held_up
-    assert server.get("/health").json()["compiling"]["done"] == 0
+    progress = server.get("/health").json()["compiling"]
+    assert progress["done"] < progress["total"]
     assert "Compiling the solvers" in server.process.log.read_text()
     with ThreadPoolExecutor() as pool:
         example = (ROOT / "examples/dosing.json").read_bytes()

@@ -8,11 +8,13 @@ import numpy as np
 from cautio.audit.lipschitz import out_of_time
 from cautio.audit.whole import reward_extremes
 from cautio.errors import ContradictionError
-from cautio.formulas.program import Enclosure
+from cautio.formulas.enclosure import HIGH, STEP
+from cautio.formulas.program import Enclosure, Program
 from cautio.numerics.arrays import Floats, Ints
 from cautio.numerics.cores import map_on_cores
 from cautio.numerics.deadlines import Deadline, is_overdue
 from cautio.numerics.jit import kernel
+from cautio.reachability.branches import enclosed
 from cautio.reachability.lemma import (
     CEILING,
     CENTRE,
@@ -33,9 +35,9 @@ _CELL_WORK, _WIDE_WORK = 2e8, 6e7
 _ROWS_AT_ONCE, _MOST_TERMINALS = 4096, 2000
 
 
-def audit_taylor(plant: Plant, deadline: Deadline) -> None:
+def audit_taylor(plant: Plant, deadline: Deadline, goal: Program | None = None) -> None:
     """Raise ContradictionError unless the data fit."""
-    if plant.is_audited:
+    if (stated := goal.formula.text if goal else None) in plant.audited:
         return
     passes, assumptions = plant.whole.passes, plant.assumptions
 
@@ -66,8 +68,8 @@ def audit_taylor(plant: Plant, deadline: Deadline) -> None:
         finally:
             passes.share()
     if assumptions.has_region:
-        _audit_terminals(plant, deadline)
-    plant.is_audited = True
+        _audit_terminals(plant, deadline, goal)
+    plant.audited.add(stated)
 
 
 def audit_output(plant: Plant, output: Output, deadline: Deadline) -> None:
@@ -192,8 +194,10 @@ def _audit_known(plant: Plant, places: Ints, matrix: Floats, noise: float) -> No
         )
 
 
-def _audit_terminals(plant: Plant, deadline: Deadline) -> None:
-    """An episode cannot have ended at a state that is proved to be inside the region."""
+def _audit_terminals(plant: Plant, deadline: Deadline, goal: Program | None) -> None:
+    """An episode cannot have ended at a state that is proved to be inside the region, but at
+    the goal.
+    """
     whole, observations, count = plant.whole, plant.observations, plant.coordinates.states
     places = whole.terminal[:: len(whole.terminal) // _MOST_TERMINALS + 1]
     variables = observations.variables_of(whole.tree.table[places], whole.rows[places])
@@ -205,7 +209,8 @@ def _audit_terminals(plant: Plant, deadline: Deadline) -> None:
             continue
         noises = np.array([output.tolerance for output in plant.outputs[label][:count]])
         low, high = plant.domain[:, :count]
-        if ((low <= found.bounds[:, 1] - noises) & (found.bounds[:, 2] + noises <= high)).all():
+        box = found.bounds[:, 1:].T + np.outer([-1, 1], noises)
+        if (low <= box[0]).all() and (box[1] <= high).all() and not _may_be_at(goal, plant, box):
             row = whole.rows.item(places[k])
             raise ContradictionError(
                 f"Row {row} is terminal, but the other rows prove that its successor is inside the "
@@ -216,13 +221,23 @@ def _audit_terminals(plant: Plant, deadline: Deadline) -> None:
             )
 
 
+def _may_be_at(goal: Program | None, plant: Plant, box: Floats) -> bool:
+    """A goal that depends on the step may be anywhere."""
+    if goal is None or STEP in goal.rows:
+        return goal is not None
+    state = around(np.pad(box, ((0, 0), (0, 1))), range(box.shape[1]))
+    return goal.formula.may_hold(
+        enclosed(goal, plant.coordinates.branches, state, 0).bounds.item(0, HIGH)
+    )
+
+
 def one_step(plant: Plant, label: Label, variables: Floats) -> Enclosure | None:
     """From a logged row, whose variables are rounded. None if the other rows cannot tell."""
     outputs = plant.outputs[label][: plant.coordinates.states]
     box = np.pad(variables + np.outer([-1, 1], plant.rounding), ((0, 0), (0, 1)))
     try:
-        return plant.local_model(outputs, plant.blank_model(outputs), around(box, len(variables)))[
-            1
-        ]
+        return plant.local_model(
+            outputs, plant.blank_model(outputs), around(box, range(len(variables)))
+        )[1]
     except UndeterminedError:
         return None

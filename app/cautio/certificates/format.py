@@ -1,6 +1,6 @@
 """The shape of a certificate. docs/certificates.md specifies it."""
 
-from typing import Literal, NotRequired
+from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
@@ -80,7 +80,12 @@ class PeriodOf(TypedDict):
 class CertifiedQuestion(TypedDict):
     initial_state: NotRequired[list[float]]
     initial_set: NotRequired[OpenBox]
-    actions: list[Choice]
+    actions: NotRequired[list[Choice]]
+    policy: NotRequired[dict[str, Any]]
+    horizon: NotRequired[int | Literal["forever"]]
+    constraints: NotRequired[list[dict[str, Any]]]
+    goal: NotRequired[str]
+    goal_reward: NotRequired[float]
     discount: float
     assumptions: list[ActionAssumptions]
     scale: NotRequired[list[float]]
@@ -237,18 +242,45 @@ class StatedMerge(TypedDict):
     basis: list[list[float]]
 
 
-class ZonotopeStep(TypedDict, total=False):
-    """The lemmas that come into use at this step, and any order reduction after it."""
+class RuleStep(TypedDict):
+    rule: int
+    lemmas: NotRequired[list[int]]
+    slope: NotRequired[float]
 
-    dynamics: list[int]
-    reward: list[int]
+
+class ZonotopeStep(TypedDict, total=False):
+    """The lemmas that come into use, the sides that take the range, and any order reduction
+    after.
+    """
+
+    lemmas: list[int]
+    rules: list[RuleStep]
+    range: list[Literal["low", "high"]]
     merge: StatedMerge
 
 
+class StatedTube(TypedDict):
+    """One that another leads into has a `step` and a `start` of its own."""
+
+    step: NotRequired[int]
+    start: NotRequired[OpenBox]
+    rule: NotRequired[int]
+    steps: list[ZonotopeStep]
+    then: NotRequired[list[int]]
+
+
+class Halving(TypedDict):
+    of: str
+    at: float
+
+
 class ZonotopeProof(TypedDict):
+    """`splits` is in preorder, with the lower half first and a tube for each piece."""
+
     kind: Literal["zonotope"]
     lemmas: list[StatedLemma]
-    steps: list[ZonotopeStep]
+    splits: list[Halving | int]
+    tubes: list[StatedTube]
 
 
 class LiftedProof(TypedDict):
@@ -259,12 +291,25 @@ class LiftedProof(TypedDict):
     proof: ChainProof | TreeProof | TubeProof
 
 
-class BoundClaim(TypedDict):
-    """`on_range` lists the steps of the tube whose rewards are taken from `reward_range`."""
-
-    kind: Literal["lower_bound", "upper_bound"]
-    value: float
-    on_range: NotRequired[list[int]]
+class StatedClaim(TypedDict):
+    kind: Literal[
+        "lower_bound",
+        "upper_bound",
+        "mean_lower_bound",
+        "mean_upper_bound",
+        "constraint",
+        "counterexample",
+        "goal",
+        "proved_part",
+    ]
+    value: NotRequired[float]
+    constraint: NotRequired[int]
+    verdict: NotRequired[Literal["proved", "violated"]]
+    margin: NotRequired[float | None]
+    step: NotRequired[int]
+    start: NotRequired[OpenBox]
+    tube: NotRequired[int]
+    boxes: NotRequired[list[OpenBox]]
 
 
 class Certificate(TypedDict):
@@ -274,7 +319,7 @@ class Certificate(TypedDict):
     version: int
     lower_bound: NotRequired[float]
     upper_bound: NotRequired[float]
-    claims: NotRequired[list[BoundClaim]]
+    claims: NotRequired[list[StatedClaim]]
     question: CertifiedQuestion
     transitions: list[CitedTransition]
     proof: ChainProof | TreeProof | TubeProof | ZonotopeProof | LiftedProof

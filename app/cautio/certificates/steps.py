@@ -2,6 +2,7 @@
 
 import math
 from itertools import pairwise
+from typing import NotRequired
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -9,7 +10,7 @@ from typing_extensions import TypedDict
 from cautio.assumptions.declared import Action
 from cautio.certificates.enclosures import Enclosure, enclosures_of
 from cautio.certificates.first_order import weighted_cuts
-from cautio.certificates.format import Choice
+from cautio.certificates.format import Choice, OpenBox
 from cautio.certificates.tube import interpolants_of
 from cautio.data.sample import Sample
 from cautio.lipschitz.chain import ENCLOSURE, REWARD_BALL, REWARD_ROW, ROW, Chain
@@ -27,15 +28,26 @@ class Step(TypedDict):
     `reward_rows` limit this step's reward and `dynamics_rows` confine the next state. Rows count
     from 0 in the data as sent. A step that is `on_range` contributes `reward_range`. So does one
     that is not `in_region`, or not near the data, and the steps after that have no `enclosure`.
+    A policy has no `action`, but the `inputs` or the `labels` that it may take.
     """
 
-    action: Choice
+    action: Choice | None
     contribution: float
     reward_rows: list[int]
     dynamics_rows: list[int]
     in_region: bool
     on_range: bool
     enclosure: Enclosure | None
+    inputs: NotRequired[OpenBox]
+    labels: NotRequired[list[Action]]
+
+
+class Invariant(TypedDict):
+    """From this step on, the state stays in the box for ever."""
+
+    step: int
+    low: list[float]
+    high: list[float]
 
 
 def steps_of(

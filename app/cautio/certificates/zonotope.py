@@ -1,6 +1,5 @@
 """Write a zonotope tube as a certificate of version 3."""
 
-import math
 from typing import Any, cast
 
 import numpy as np
@@ -8,52 +7,110 @@ import numpy as np
 from cautio.assumptions.coordinates import Angle, Coordinates, Period
 from cautio.assumptions.declared import Region
 from cautio.assumptions.taylor import Smoothness, TaylorAssumptions, TaylorMode
+from cautio.certificates.claims import claims_of, stated_box
 from cautio.certificates.first_order import Citations
 from cautio.certificates.format import Certificate
 from cautio.certificates.question import region_of
-from cautio.numerics.arrays import Floats
 from cautio.reachability.local_model import Lemma
 from cautio.reachability.plant import Label, Output, Plant
-from cautio.reachability.tube import Node, Tubes
+from cautio.reachability.policies import Controller
+from cautio.reachability.runs import Leg, Run
+from cautio.reachability.splitting import Cover
+from cautio.reachability.tube import Tubes
+
+_SIDES = "low", "high"
 
 
-def certify_tube(
-    tubes: Tubes, node: Node, actions: list[Any], point: list[float] | None
+class _Writer:
+    """It numbers the lemmas and the tubes as it meets them."""
+
+    def __init__(self) -> None:
+        self.lemmas, self.tubes = dict[Lemma, int](), list[dict[str, Any]]()
+
+    def run(self, run: Run) -> int:
+        numbers = {leg: len(self.tubes) + k for k, leg in enumerate(run.legs)}
+        has_rules = isinstance(run.policy, Controller) and bool(run.policy.rules)
+        for leg in run.legs:
+            first, tube = leg.first, dict[str, Any]()
+            if leg is not run.legs[0]:
+                tube = {
+                    "step": first.step,
+                    "start": dict(
+                        zip(_SIDES, first.state.box[:, first.rows].tolist(), strict=True)
+                    ),
+                }
+                tube |= {} if leg.rule is None else {"rule": leg.rule}
+            tube["steps"] = self._steps(
+                leg, has_rules, bool(leg.then) or run.tubes.needs_last_state
+            )
+            self.tubes.append(
+                tube | ({"then": [numbers[own] for own in leg.then]} if leg.then else {})
+            )
+        return numbers[run.legs[0]]
+
+    def _steps(self, leg: Leg, has_rules: bool, needs_last_state: bool) -> list[dict[str, Any]]:
+        in_use, steps = dict[object, object](), []
+        ranged = [set(side.on_range) for side in leg.last.sides]
+        for node in leg.last.path()[1:]:
+            goes_on, entries = node is not leg.last or needs_last_state, dict[int, dict[str, Any]]()
+            for label, rule, _, dynamics, reward in node.moves:
+                for lemmas in filter(
+                    None, [*((own,) for own in dynamics if own and goes_on), reward]
+                ):
+                    if in_use.get(key := (rule, label, lemmas[0].output)) != lemmas:
+                        in_use[key] = lemmas
+                        entries.setdefault(rule, {}).setdefault("lemmas", []).extend(
+                            self.lemmas.setdefault(own, len(self.lemmas)) for own in lemmas
+                        )
+            for rule, slope in (node.slopes or {}).items():
+                entries.setdefault(rule, {})["slope"] = slope
+            step: dict[str, Any] = (
+                {"rules": [{"rule": k} | own for k, own in entries.items()]}
+                if has_rules and entries
+                else entries.get(0, {})
+            )
+            if sides := [
+                name for name, own in zip(_SIDES, ranged, strict=True) if node.step - 1 in own
+            ]:
+                step["range"] = sides
+            if node.merge and node is not leg.last:
+                step["merge"] = {"kept": node.merge.kept, "basis": node.merge.basis.tolist()}
+            steps.append(step)
+        return steps
+
+
+def certify_cover(
+    cover: Cover, asked: dict[str, Any], point: list[float] | None, has_mean: bool = False
 ) -> Certificate:
-    """It claims both bounds. `point` is the initial state, if that is all of the start."""
-    plant, cited = tubes.plant, Citations()
-    numbered, steps = dict[Lemma, int](), []
-    in_use: dict[tuple[Label, int], object] = {}
-    nodes = node.path()[1:]
-    for own in nodes:
-        step: dict[str, Any] = {}
-        goes_on = own is not node or tubes.episodes_end
-        for lemma in filter(None, own.dynamics if goes_on else ()):
-            if in_use.get((own.label, lemma.output)) is not lemma:
-                in_use[own.label, lemma.output] = lemma
-                step.setdefault("dynamics", []).append(numbered.setdefault(lemma, len(numbered)))
-        if own.reward and own.reward.lemmas and in_use.get((own.label, -1)) != own.reward.lemmas:
-            in_use[own.label, -1] = own.reward.lemmas
-            step["reward"] = [
-                numbered.setdefault(lemma, len(numbered)) for lemma in own.reward.lemmas
-            ]
-        if own.merge and own is not node:
-            step["merge"] = {"kept": own.merge.kept, "basis": own.merge.basis.tolist()}
-        steps.append(step)
-    lemmas = [_lemma(plant, lemma, cited) for lemma in numbered]
-    claims = [
-        {"kind": kind, "value": sign * value, "on_range": [t for t in on_range if t < node.step]}
-        for kind, sign, (value, on_range) in zip(
-            ("lower_bound", "upper_bound"), (1, -1), tubes.bounds(node), strict=True
-        )
+    """`asked` has the decision and the requirements.
+
+    `point` is the initial state, if that is all of the start.
+    """
+    tubes, cited, writer = cover.root.run.tubes, Citations(), _Writer()
+    plant, claims = tubes.plant, claims_of(cover, has_mean)
+    splits = [
+        {"of": _name(plant.coordinates, own.split[0]), "at": own.split[1]}
+        if own.split
+        else writer.run(own.run)
+        for own in cover.root.preorder()
     ]
+    claims += [
+        {
+            "kind": "counterexample",
+            "constraint": i,
+            "start": stated_box(plant.coordinates, own.box),
+            "tube": writer.run(own.run),
+        }
+        for i, own in cover.counterexamples.items()
+    ]
+    lemmas = [_lemma(plant, lemma, cited) for lemma in writer.lemmas]
     found = {
         "format": "cautio-certificate",
         "version": 3,
         "claims": claims,
-        "question": _question(tubes, actions, point),
+        "question": _question(tubes, asked, point),
         "transitions": transitions_of(plant, [*cited]),
-        "proof": {"kind": "zonotope", "lemmas": lemmas, "steps": steps},
+        "proof": {"kind": "zonotope", "lemmas": lemmas, "splits": splits, "tubes": writer.tubes},
     }
     return cast(Certificate, found)
 
@@ -108,25 +165,18 @@ def _lemma(plant: Plant, lemma: Lemma, cited: Citations) -> dict[str, Any]:
     }
 
 
-def _box(coordinates: Coordinates, sides: Floats) -> dict[str, list[float | None]]:
-    found: list[list[float | None]] = [[None] * coordinates.count for _ in sides]
-    for own, side in zip(found, sides.tolist(), strict=True):
-        for number, x in zip(coordinates.variables[: coordinates.states], side, strict=False):
-            own[number] = x if math.isfinite(x) else None
-    return {"low": found[0], "high": found[1]}
-
-
-def _question(tubes: Tubes, actions: list[Any], point: list[float] | None) -> dict[str, Any]:
+def _question(tubes: Tubes, asked: dict[str, Any], point: list[float] | None) -> dict[str, Any]:
     plant, (assumptions, start) = tubes.plant, (tubes.plant.assumptions, tubes.specification.start)
+    actions = asked.get("actions") or [rule["action"] for rule in asked["policy"].get("rules", ())]
     coordinates, labels = (
         plant.coordinates,
         [None] if plant.coordinates.inputs else dict.fromkeys(actions),
     )
     is_point = point is not None and start.tolist() == [point, point]
     question: dict[str, Any] = (
-        {"initial_state": point} if is_point else {"initial_set": _box(coordinates, start)}
+        {"initial_state": point} if is_point else {"initial_set": stated_box(coordinates, start)}
     )
-    question |= {"actions": actions, "discount": tubes.specification.discount}
+    question |= {**asked, "discount": tubes.specification.discount}
     formulas = {mode.formula for mode in assumptions.modes.values()}
     if shared := len(formulas) == 1 and formulas.pop():
         question["reward"] = shared
@@ -143,8 +193,10 @@ def _question(tubes: Tubes, actions: list[Any], point: list[float] | None) -> di
             own._asdict() | {"of": f"x[{own.of}]"} for own in coordinates.periods
         ]
     if assumptions.has_region:
-        question["region"] = _box(coordinates, plant.domain)
-    if assumptions.has_region or (len(actions) > 1 and plant.whole.has_unexplained_ends):
+        question["region"] = stated_box(coordinates, plant.domain)
+    if assumptions.has_region or (
+        tubes.specification.horizon > 1 and plant.whole.has_unexplained_ends
+    ):
         question["episodes_end"] = tubes.episodes_end
     if assumptions.reward_range:
         question["reward_range"] = dict(zip(("low", "high"), assumptions.reward_range, strict=True))
@@ -210,7 +262,7 @@ def assumptions_in_tube(question: Any) -> TaylorAssumptions:
         }
         formula = entry.get("reward", question.get("reward"))
         dynamics = tuple(outputs[i] for i in coordinates.variables[: coordinates.states])
-        return TaylorMode(dynamics, None if formula else outputs[-1], formula)
+        return TaylorMode(dynamics, None if formula else outputs.get(-1), formula)
 
     modes = {entry.get("action"): mode(entry) for entry in question["assumptions"]}
     rewards = (own := question.get("reward_range")) and (float(own["low"]), float(own["high"]))

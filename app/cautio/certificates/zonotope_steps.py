@@ -1,22 +1,35 @@
 """A zonotope tube laid out step by step."""
 
 import math
+from collections import defaultdict
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from cautio.certificates.enclosures import Enclosure
-from cautio.certificates.steps import Step
+from cautio.certificates.steps import Invariant, Step
 from cautio.numerics.arrays import Floats
+from cautio.reachability.findings import Worst, legs_of
 from cautio.reachability.local_model import Lemma
 from cautio.reachability.plant import Label, Plant
-from cautio.reachability.tube import Node, Tubes
+from cautio.reachability.specification import FOREVER
+from cautio.reachability.splitting import Cover
+from cautio.reachability.tube import Move, Tubes
+from cautio.reachability.zonotope import hull
 
 
-def tube_steps(tubes: Tubes, node: Node, actions: list[Any], sides: int) -> list[list[Step]]:
-    """For the lower bound and, with two `sides`, the upper."""
-    plant, nodes, counted = tubes.plant, node.path(), node.step
+def tube_steps(cover: Cover, actions: list[Any] | None, sides: int) -> list[list[Step]]:
+    """For the lower bound and, with two `sides`, the upper. An enclosure is of all the pieces."""
+    tubes, legs = cover.root.run.tubes, legs_of(cover.runs)
+    plant, asked, moves = tubes.plant, tubes.specification, defaultdict[int, list[Move]](list)
+    for node in (node for leg in legs for node in leg.last.path()[1:]):
+        moves[node.step - 1] += node.moves
+    # After a loop begins, its tubes no longer tell at which step a run is where.
+    length = min((leg.then[0].first.step for leg in legs if leg.loops), default=len(moves))
+    stops = [leg.last for leg in legs if leg.last.stop]
+    counted = min([length, *(node.step for node in stops)])
+    length = (asked.horizon if asked.horizon < FOREVER else counted + 1) if stops else length
 
     @cache
     def rows_of(lemmas: tuple[Lemma | None, ...]) -> list[int]:
@@ -28,41 +41,82 @@ def tube_steps(tubes: Tubes, node: Node, actions: list[Any], sides: int) -> list
             found += plant.whole.rows[places].tolist()
         return [*dict.fromkeys(found)]
 
-    boxes = [own.joint for own in nodes[1:] if own.joint is not None]
-    labels = [own.label for own in nodes[1:]]
-    if node.stop and node.stop.cause != "growth":
-        boxes.append(node.state.box if node.stop.cause == "region" else node.stop.box)
+    boxes = [hull(move.joint for move in moves[t]) for t in range(counted)]
+    labels = [moves[t][0].label for t in range(counted)]
+    if len(legs) == 1 and (stop := legs[0].last.stop) and stop.cause != "growth" and actions:
+        boxes.append(legs[0].last.state.box if stop.cause == "region" else stop.box)
         labels.append(None if plant.coordinates.inputs else actions[counted])
-    enclosures = enclosures_of(plant, boxes, labels)
-    shared = [
+    enclosures, inputs = (
+        enclosures_of(plant, boxes, labels),
+        slice(plant.coordinates.states, len(plant.names)),
+    )
+    shared: list[dict[str, Any]] = [
         {
-            "action": action,
-            "reward_rows": rows_of(reward.lemmas)
-            if t < counted and (reward := nodes[t + 1].reward)
-            else [],
-            "dynamics_rows": rows_of(nodes[t + 1].dynamics) if t < counted else [],
+            "action": actions[t] if actions else None,
+            "reward_rows": rows_of(moves[t][0].reward) if t < counted else [],
+            "dynamics_rows": rows_of(moves[t][0].dynamics) if t < counted else [],
             "in_region": t < counted,
             "enclosure": enclosures[t] if t < len(enclosures) else None,
         }
-        for t, action in enumerate(actions)
+        for t in range(length)
     ]
-    found: list[list[Any]] = []
-    for side, (value, on_range) in enumerate(tubes.bounds(node)[:sides]):
-        weights = tubes.specification.discount ** np.arange(counted, len(actions))
-        shares = np.diff([own.sides[side].value for own in nodes]).tolist()
-        rest = value - math.fsum(shares)
-        if weights.sum() > 0:
-            shares += (rest * weights / weights.sum()).tolist()
+    for t in range(0 if actions else counted):
+        if plant.coordinates.inputs:
+            shared[t]["inputs"] = dict(
+                zip(("low", "high"), boxes[t][:, inputs].tolist(), strict=True)
+            )
         else:
-            shares[-1:] = [shares[-1] + rest, *weights.tolist()]
-        ranged, sign = set(on_range), 1 - 2 * side
-        found.append(
-            [
-                own | {"contribution": sign * shares[t], "on_range": t in ranged}
-                for t, own in enumerate(shared)
-            ]
-        )
+            shared[t]["labels"] = [*dict.fromkeys(move.label for move in moves[t])]
+    worst = cover.worst() if asked.has_return else (Worst(-math.inf, 0, ()),) * 2
+    found: list[list[Any]] = [
+        [
+            own | share
+            for own, share in zip(shared, _shares(tubes, worst[side], side, length), strict=True)
+        ]
+        for side in range(sides)
+    ]
     return found
+
+
+def _shares(tubes: Tubes, worst: Worst, side: int, length: int) -> list[dict[str, Any]]:
+    """Along the tubes that give the bound.
+
+    What is left goes to the steps after those, or to the last.
+    """
+    if not math.isfinite(worst.value):
+        return [{"contribution": 0.0, "on_range": False}] * length
+    shares = [
+        x
+        for leg in worst.legs
+        for x in np.diff([own.sides[side].value for own in leg.last.path()]).tolist()
+    ][:length]
+    weights, rest = (
+        tubes.specification.discount ** np.arange(len(shares), length),
+        worst.value - math.fsum(shares),
+    )
+    ranged = {t for leg in worst.legs for t in leg.last.sides[side].on_range}
+    ranged |= {*range(len(shares), length)} if worst.legs[-1].last.stop else set()
+    if weights.sum() > 0:
+        shares += (rest * weights / weights.sum()).tolist()
+    elif shares:
+        shares[-1:] = [shares[-1] + rest, *weights.tolist()]
+    return [
+        {"contribution": (1 - 2 * side) * x, "on_range": t in ranged} for t, x in enumerate(shares)
+    ]
+
+
+def invariant_of(cover: Cover) -> Invariant | None:
+    """If every run ends in a loop."""
+    legs = legs_of(cover.runs)
+    if not all(leg.then for leg in legs):
+        return None
+    first = max(leg.first.step for leg in legs)
+    nodes = [node for leg in legs if leg.loops for node in leg.last.path()]
+    label = next(node for node in nodes if node.moves).moves[0].label
+    (found,) = enclosures_of(
+        cover.root.run.tubes.plant, [hull(node.state.box for node in nodes)], [label]
+    )
+    return {"step": first, "low": found["low"], "high": found["high"]}
 
 
 def enclosures_of(plant: Plant, boxes: list[Floats], labels: list[Label]) -> list[Enclosure]:

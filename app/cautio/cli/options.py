@@ -11,13 +11,14 @@ from typer import Argument, BadParameter, Option
 
 from cautio import checker
 
-_ASSUMING, _READING = "Assumptions", "Reading the log"
+_ASSUMING, _READING, _CONTROL = "Assumptions", "Reading the log", "Policies and limits"
 _SET_BY_OPTIONS = {
     "dataset",
     "source",
     "initial_state",
     "initial_set",
     "actions",
+    "policy",
     "horizon",
     "method",
     "top",
@@ -52,6 +53,44 @@ Reward = Annotated[str | None, Option(metavar="FORMULA", help="In place of the l
 ActionSpace = Annotated[
     str | None,
     Option(metavar="LOW..HIGH,…", help="Take the actions as numbers, with a range for each input."),
+]
+Policy = Annotated[
+    Path | None,
+    Option(
+        exists=True,
+        dir_okay=False,
+        rich_help_panel=_CONTROL,
+        help="A policy as JSON, or an ONNX file.",
+    ),
+]
+Formulas = Annotated[
+    list[str] | None,
+    Option(
+        "--formula",
+        metavar="FORMULA",
+        rich_help_panel=_CONTROL,
+        help="A policy: give one for each input.",
+    ),
+]
+Horizon = Annotated[
+    str | None, Option(metavar="STEPS|forever", rich_help_panel=_CONTROL, help="Of a policy.")
+]
+Constraints = Annotated[
+    list[str] | None,
+    Option(
+        "--keep",
+        metavar="CONDITION[@FROM..TO]",
+        rich_help_panel=_CONTROL,
+        help="A constraint. It may be repeated.",
+    ),
+]
+Goal = Annotated[
+    str | None, Option(metavar="CONDITION", rich_help_panel=_CONTROL, help="It ends the episode.")
+]
+GoalReward = Annotated[float | None, Option(rich_help_panel=_CONTROL)]
+SensorError = Annotated[
+    str | None,
+    Option(metavar="X,Y,…", rich_help_panel=_CONTROL, help="In the state that the policy sees."),
 ]
 Method = Annotated[MethodName | None, Option(help="By default, the tightest.")]
 Seconds = Annotated[float | None, Option(help="Seconds for solving, after the audit.")]
@@ -128,6 +167,48 @@ def box(text: str, name: str) -> dict[str, list[float]]:
 def given(reward: str | None = None, action_space: str | None = None) -> dict[str, Any]:
     fields: dict[str, Any] = {"reward": reward} if reward else {}
     return fields | ({"action_space": box(action_space, "--action-space")} if action_space else {})
+
+
+def controlling(
+    file: Path | None, formulas: list[str] | None, horizon: str | None, sensor_error: str | None
+) -> dict[str, Any]:
+    """Formulas beside a network use its outputs."""
+    policy = (
+        {"network": {"onnx": file}}
+        if file and file.suffix.lower() == ".onnx"
+        else json_in(file, "--policy")
+        if file
+        else {}
+    )
+    if not isinstance(policy, dict):
+        raise BadParameter("it is not a JSON object", param_hint="--policy")
+    policy |= {"formula": formulas} if formulas else {}
+    fields: dict[str, Any] = {"policy": policy} if file or formulas else {}
+    fields |= (
+        {"horizon": int(horizon) if re.fullmatch("[0-9]{1,12}", horizon) else horizon}
+        if horizon
+        else {}
+    )
+    errors = numbers(sensor_error, "--sensor-error") if sensor_error else []
+    return fields | ({"sensor_error": errors if len(errors) > 1 else errors[0]} if errors else {})
+
+
+def requiring(
+    constraints: list[str] | None, goal: str | None, goal_reward: float | None
+) -> dict[str, Any]:
+    def constraint(text: str) -> Any:
+        if not (parts := re.fullmatch(r"(.*)@\s*([0-9]{0,9})\.\.([0-9]{0,9})\s*", text)):
+            return text
+        return {"holds": parts[1].strip()} | {
+            name: int(x) for name, x in (("from", parts[2]), ("to", parts[3])) if x
+        }
+
+    fields = {
+        "constraints": constraints and [*map(constraint, constraints)],
+        "goal": goal,
+        "goal_reward": goal_reward,
+    }
+    return {name: value for name, value in fields.items() if value not in (None, [])}
 
 
 def reading(

@@ -66,12 +66,19 @@ def bound(
     log: o.Log,
     start: o.Start,
     actions: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="A,B,…",
             help="Quote an action that has a comma. Spaces part inputs, and A*9 repeats.",
         ),
-    ],
+    ] = None,
+    policy: o.Policy = None,
+    formulas: o.Formulas = None,
+    horizon: o.Horizon = None,
+    sensor_error: o.SensorError = None,
+    constraints: o.Constraints = None,
+    goal: o.Goal = None,
+    goal_reward: o.GoalReward = None,
     assume: o.Assume = None,
     reward: o.Reward = None,
     action_space: o.ActionSpace = None,
@@ -92,7 +99,7 @@ def bound(
     url: o.Url = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Bound the return of a sequence of actions, from below and above."""
+    """Bound the return of actions or a policy. Exits with 1 unless all that is asked is proved."""
     from cautio.cli.tables import show_bound
 
     request = o.question(
@@ -109,10 +116,18 @@ def bound(
     with service_at(url, as_json) as service:
         dataset = service.read(log, **o.reading(columns, lags, action_lags, float32, reading))
         request |= o.given(reward, action_space)
-        request |= {"actions": o.actions_in(actions, dataset), "method": method and method.value}
+        request |= o.controlling(policy, formulas, horizon, sensor_error) | o.requiring(
+            constraints, goal, goal_reward
+        )
+        request |= {
+            "actions": actions and o.actions_in(actions, dataset),
+            "method": method and method.value,
+        }
         answer = service.bound(dataset, **request)
     typer.echo(json.dumps(answer)) if as_json else show_bound(answer, dataset["coordinates"])
     write_json(certificate, answer["certificate"])
+    if not answer.is_proved:
+        raise typer.Exit(INVALID)
 
 
 @app.command()
@@ -121,6 +136,9 @@ def best(
     start: o.Start,
     horizon: Annotated[int, typer.Option(help="The number of steps.")] = 2,
     top: Annotated[int, typer.Option(help="How many sequences to rank.")] = 10,
+    constraints: o.Constraints = None,
+    goal: o.Goal = None,
+    goal_reward: o.GoalReward = None,
     assume: o.Assume = None,
     reward: o.Reward = None,
     lipschitz: o.Pair = None,
@@ -157,7 +175,7 @@ def best(
         tolerance=tolerance,
         disturbance=disturbance,
     )
-    request |= o.given(reward)
+    request |= o.given(reward) | o.requiring(constraints, goal, goal_reward)
     request |= {"horizon": horizon, "top": top, "method": method and method.value}
     request |= {"certify_regret": True} if regret_certificate else {}
     with service_at(url, as_json) as service:

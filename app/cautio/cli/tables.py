@@ -1,6 +1,7 @@
 """Answers for people."""
 
 import json
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,11 +9,20 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from cautio.interface.text import at_least, at_most, on_range, printable, spelt
+from cautio.interface.text import (
+    at_least,
+    at_most,
+    constraint_verdict,
+    goal_verdict,
+    on_range,
+    printable,
+    spelt,
+)
 
 _console = Console(markup=False, highlight=False, emoji=False)
 # More would not fit on a line.
 _MOST_COORDINATES = 4
+_MOST_STEPS = 20  # of a policy
 
 
 def show_table(headings: list[str], rows: Iterable[Iterable[object]]) -> None:
@@ -75,7 +85,15 @@ def show_inspection(dataset: Any, diagnostics: Any) -> None:
 def _headline(answer: Any) -> None:
     low, high = at_least(answer["lower_bound"]), at_most(answer["upper_bound"])
     how = f"{answer['method']}, {answer['status'].replace('_', ' ')}"
-    say(f"{spelt(answer['actions'])} returns at least {low} and at most {high} ({how}).")
+    for own in answer.get("constraints", ()):
+        say(constraint_verdict(own["holds"], own))
+    if "goal" in answer:
+        say(goal_verdict(answer["goal"]))
+    subject = spelt(answer["actions"] or ["The policy"])
+    if answer["lower_bound"] is None:
+        say(f"The return is not bounded. {answer['no_bound']}")
+        return
+    say(f"{subject} returns at least {low} and at most {high} ({how}).")
     _say_on_range(answer)
 
 
@@ -97,13 +115,33 @@ def show_bound(answer: Any, coordinates: list[str]) -> None:
         )
         spans = [" to ".join(dict.fromkeys([at_least(a), at_most(b)])) for a, b in ends]
         share = f"{step['contribution']:.6g}" + (" (range)" if step["on_range"] else "")
-        return t, step["action"], share, *(spans or ["unknown"] * len(shown))[: len(shown)]
+        inputs = zip(*step["inputs"].values(), strict=True) if "inputs" in step else ()
+        taken = (
+            [f"{at_least(a)} to {at_most(b)}" for a, b in inputs]
+            or step.get("labels")
+            or ["unknown"]
+        )
+        return (
+            t,
+            spelt(taken) if step["action"] is None else step["action"],
+            share,
+            *(spans or ["unknown"] * len(shown))[: len(shown)],
+        )
 
     _headline(answer)
     if weak := answer.get("unexcited_inputs"):
         say(f"Near this path the log hardly varies {spelt(weak)} apart from the state.")
+    if lost := answer.get("lost"):
+        say(
+            "All is proved from "
+            f"{math.floor(1000 * answer['proved_part']['share']) / 10:g}% of the starts."
+        )
+        say(f"From {json.dumps(lost[0]['start'])}: {lost[0]['detail']}")
+        if lost[0]["log_next"]:
+            say(f"log_next is {json.dumps(lost[0]['log_next'])}.")
     headings = ["Step", "Action", "Share", *shown]
-    show_table(headings, (row(t, step) for t, step in enumerate(answer["steps"])))
+    stride = 1 if answer["actions"] else len(answer["steps"]) // _MOST_STEPS + 1
+    show_table(headings, (row(t, step) for t, step in [*enumerate(answer["steps"])][::stride]))
 
 
 def show_ranking(answer: Any) -> None:

@@ -77,13 +77,26 @@ def sweep(tubes: Tubes, labels: list[Action], steps: float, deadline: Deadline) 
     """With too few `steps` for all prefixes, it keeps those that have earned the most so far."""
     horizon, policies = (
         tubes.specification.horizon,
-        [Fixed(label, tubes.inputs) for label in labels],
+        [Fixed([label], tubes.plant.coordinates) for label in labels],
     )
-    found, level = Sweep(labels, horizon), [((), tubes.start())]
+    found, level = Sweep(labels, horizon), [((), tubes.start(policies[0]))]
 
     def leaf(codes: tuple[int, ...], node: Node) -> Leaf:
         lower, upper = tubes.bounds(node)
         return Leaf(codes, node, lower, -upper.value)
+
+    def is_kept(codes: tuple[int, ...], node: Node) -> bool:
+        """A prefix that may break a constraint is not ranked, but unless it surely does it is a
+        rival.
+        """
+        pairs = [*zip(tubes.specification.constraints, node.watches, strict=True)]
+        if not any(
+            watch.doubted is not None or (node.stop and node.step - own.has_action < own.last)
+            for own, watch in pairs
+        ):
+            return True
+        found.dropped += [leaf(codes, node)] * all(watch.broken is None for watch in node.watches)
+        return False
 
     for t in range(horizon):
         left, count = steps - found.prefixes, len(level) * len(labels)
@@ -100,8 +113,13 @@ def sweep(tubes: Tubes, labels: list[Action], steps: float, deadline: Deadline) 
                 )
                 continue
             for code, policy in enumerate(policies):
-                child, found.prefixes = tubes.advance(node, policy), found.prefixes + 1
-                if child.stop or t + 1 == horizon:
+                child, found.prefixes = (
+                    node if node.is_over else tubes.advance(node, policy),
+                    found.prefixes + 1,
+                )
+                if not is_kept((*codes, code), child):
+                    continue
+                if child.stop or child.is_over or t + 1 == horizon:
                     found.leaves.append(leaf((*codes, code), child))
                 else:
                     following.append(((*codes, code), child))

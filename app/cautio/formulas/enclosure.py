@@ -24,13 +24,17 @@ _LARGEST = 1e100
 def enclose(
     operations: Ints,
     numbers: Floats,
+    roundoffs: Floats,
     results: Ints,
     forms: Floats,
     box: Floats,
     step: float,
     label: float,
 ) -> tuple[Floats, Floats, int]:
-    """The results' forms and bounds, and −1. Or else an operation that failed, on that interval."""
+    """The results' forms and bounds, and −1. Or else an operation that failed, on that interval.
+
+    Each operation's result may be off by its own share in `roundoffs`.
+    """
     count, shared = len(operations), forms.shape[1]
     work, bounds, width = np.zeros((count, shared + count)), np.zeros((count, 4)), shared
     found, ends = np.empty((len(results), shared)), np.empty((len(results), 3))
@@ -55,6 +59,14 @@ def enclose(
         bounds[k, _RADIUS] = radius
         bounds[k, LOW] = max(low, down(work[k, 0] - radius)) if radius else low
         bounds[k, HIGH] = min(high, up(work[k, 0] + radius)) if radius else high
+        if roundoffs[k] > 0.0:
+            below, above = roundoffs[k] * abs(bounds[k, LOW]), roundoffs[k] * abs(bounds[k, HIGH])
+            bounds[k, LOW], bounds[k, HIGH] = (
+                down(bounds[k, LOW] - below),
+                up(bounds[k, HIGH] + above),
+            )
+            bounds[k, ERROR] = up(bounds[k, ERROR] + max(below, above))
+            bounds[k, _RADIUS] = up(radius + max(below, above))
         if not abs(work[k, 0]) + radius + abs(low) + abs(high) <= _LARGEST:
             operand = a if kind > VARIABLE else k
             ends[0, LOW], ends[0, HIGH] = bounds[operand, LOW], bounds[operand, HIGH]
@@ -103,7 +115,11 @@ def _nonlinear(
         first, second = product(a_low, b_low), product(a_low, b_high)
         third, fourth = product(a_high, b_low), product(a_high, b_high)
         own = up(product(max(a_high - p, p - a_low), max(b_high - q, q - b_low)))
-        return down(min(first, second, third, fourth)), up(max(first, second, third, fourth)), own
+        least, most = min(first, second, third, fourth), max(first, second, third, fourth)
+        # A change of sign is exact, so a limit that is just met is seen to be.
+        if a_low == a_high == -1.0 or b_low == b_high == -1.0:
+            return least, most, own
+        return down(least), up(most), own
     if kind == MAX:
         # b + max(a − b, 0), between the chord and its parallel through the kink.
         _combine(work, bounds, width, k, a, 1.0, b, -1.0, 0.0)

@@ -53,7 +53,8 @@ def is_defined(kind: int, exponent: float, low: float, high: float) -> bool:
 @inner
 def range_of(kind: int, exponent: float, low: float, high: float) -> tuple[float, float]:
     first, last = _value(kind, exponent, low), _value(kind, exponent, high)
-    least, most = down(min(first, last)), up(max(first, last))
+    least, most = min(first, last), max(first, last)
+    least, most = (least, most) if kind == ABS else (down(least), up(most))
     if kind in (ABS, POWER) and low < 0.0 < high:
         least = min(least, 0.0)
     if kind in (SIN, COS):

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from copy import copy
 from difflib import get_close_matches
 
 from cautio.assumptions.coordinates import Coordinates
-from cautio.checker.formula import Formula, FormulaError
+from cautio.checker.formula import LONGEST_FORMULA, Formula, FormulaError
 from cautio.errors import InvalidInputError
 
 _BY_NUMBER = re.compile(r"([xu])\[(\d{1,6})\]")
@@ -24,6 +25,15 @@ class Names:
         self.listed = [*states, *(inputs or [f"u[{i}]" for i in range(self._inputs)])]
         self._aliases = dict.fromkeys(usual if self._inputs == 1 else (), coordinates.count)
         self.step = coordinates.count + self._inputs
+        # What a controller has besides: each as a certificate spells it, and by any name of its
+        # own.
+        self.internal: list[tuple[str, ...]] = []
+
+    def with_controller(self, memory: Sequence[str | None], outputs: int) -> "Names":
+        found = copy(self)
+        found.internal = [(f"m[{k}]", *filter(None, [name])) for k, name in enumerate(memory)]
+        found.internal += [(f"y[{i}]",) for i in range(outputs)]
+        return found
 
     def number(self, name: str) -> int:
         """In quotes, a name can only be a column's."""
@@ -35,6 +45,11 @@ class Names:
         if not is_quoted and (match := _BY_NUMBER.fullmatch(name)):
             first, size = (0, count) if match[1] == "x" else (count, self._inputs)
             found |= {first + int(match[2])} if int(match[2]) < size else set()
+        found |= {
+            self.step + 1 + k
+            for k, own in enumerate(self.internal)
+            if name in own and not is_quoted
+        }
         if len(found) > 1:
             raise LookupError(f"has {name}, which could mean two things (quote a column's name)")
         if found or name in self._aliases:
@@ -55,17 +70,26 @@ class Names:
             raise InvalidInputError(f"{field} cannot be the step.", field=field)
         return number
 
-    def read(self, text: str, field: str) -> Formula:
+    def read(self, text: str, field: str, is_condition: bool = False) -> Formula:
         try:
-            return Formula(text, self.number)
+            found = Formula(text, self.number, is_condition)
+            if len(self.by_number(found)) > LONGEST_FORMULA:
+                raise FormulaError(
+                    f"is over {LONGEST_FORMULA} characters with x[i] for its names", 0
+                )
+            return found
         except FormulaError as error:
             raise pointing(text, error.position, field, error.fault) from None
 
+    def reads_action(self, formula: Formula) -> bool:
+        return formula.reads(range(self.coordinates.count, self.step))
+
     def by_number(self, formula: Formula) -> str:
-        """Its text with each variable as x[i], u[i] or t, as a certificate has it."""
+        """Its text with each variable as x[i], u[i], t, m[k] or y[i], as a certificate has it."""
         text = formula.text
         for start, stop, number in sorted(formula.mentions, reverse=True):
             name = "t" if number == self.step else self.coordinates.spelt(number)
+            name = self.internal[number - self.step - 1][0] if number > self.step else name
             text = text[:start] + name + text[stop:]
         return text
 

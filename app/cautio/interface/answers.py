@@ -48,12 +48,21 @@ class Answer(Tabular, Record):
 
 
 class Bound(Answer):
-    """No system that fits the log and the assumptions returns less than `lower_bound`."""
+    """No system that fits the log and the assumptions returns less than `lower_bound`.
 
-    lower_bound: float
+    With constraints or a goal there may be no return to bound, and `no_bound` then says why.
+    """
+
+    lower_bound: float | None
     upper_bound: float | None
     steps_on_range: int
-    actions: list[Action | list[float]]
+    actions: list[Action | list[float]] | None
+    constraints: list[Record] | None
+    goal: Record | None
+    proved_part: Record | None
+    lost: list[Record] | None
+    invariant: Record | None
+    no_bound: str | None
     status: str
     method: str
     steps: list[Record]
@@ -62,10 +71,24 @@ class Bound(Answer):
 
     _headline = "actions", "lower_bound", "upper_bound", "steps_on_range", "status"
 
+    @property
+    def is_proved(self) -> bool:
+        """Whether every constraint and any goal is proved, from every start."""
+        return "lost" not in self
+
+    def _summary(self) -> Mapping[str, Any]:
+        verdicts = {
+            "constraints": [own["verdict"] for own in self.get("constraints", ())],
+            "goal": self.get("goal", {}).get("verdict"),
+        }
+        bounds = {name: value for name, value in super()._summary().items() if value is not None}
+        return {name: value for name, value in verdicts.items() if value} | bounds
+
     def _rows(self) -> list[Row]:
         rows = []
-        for t, step in enumerate(self["steps"]):
+        for t, step in enumerate(self.get("steps", ())):
             rows.append({"step": t, **scalars(step | {"enclosure": {}})})
+            rows[-1] |= flat({name: step[name] for name in ("inputs", "labels") if name in step})
             if box := step["enclosure"]:
                 sides = (self._named(box[side], f"_{side}").items() for side in ("low", "high"))
                 rows[-1] |= dict(cell for pair in zip(*sides, strict=True) for cell in pair)
@@ -75,6 +98,22 @@ class Bound(Answer):
         """Where each coordinate is proved to be, step by step."""
         boxes = [step["enclosure"] for step in self["steps"] if step["enclosure"]]
         return plots.tube(boxes, [*self._named(boxes[0]["low"] if boxes else [])])
+
+
+class Bounds(Answer):
+    """A bound from each initial state, and on the mean return over them."""
+
+    mean_lower_bound: float | None
+    mean_upper_bound: float | None
+
+    _headline = "mean_lower_bound", "mean_upper_bound", "steps_on_range"
+
+    @property
+    def results(self) -> list[Bound]:
+        return [typed("bounds", own, self._coordinates) for own in self["results"]]
+
+    def _rows(self) -> list[Row]:
+        return [dict(own._summary()) for own in self.results]
 
 
 class BestSequence(Answer):
@@ -151,7 +190,8 @@ class Comparison(Answer):
         return [dict(side._summary()) for side in (self.sequence, self.baseline)]
 
     def plot(self) -> "Figure":
-        return plots.intervals(self._rows())
+        named = zip(("policy", "baseline"), self._rows(), strict=True)
+        return plots.intervals([{"actions": [name]} | row for name, row in named])
 
 
 class Sensitivity(Answer):
@@ -273,9 +313,10 @@ class Plan(Answer):
         return plots.lines(rounds, "round", ["lower_bound", "upper_bound"])
 
 
-# By the last part of a question's path, or else by the first.
+# By a question's path, or else by its last part or its first.
 _TYPES: dict[str, type[Answer]] = {
     "bounds": Bound,
+    "bounds/batch": Bounds,
     "best-sequence": BestSequence,
     "batch": Batch,
     "compare": Comparison,
@@ -291,6 +332,6 @@ _TYPES: dict[str, type[Answer]] = {
 
 def typed(kind: str, fields: Mapping[str, Any], coordinates: Sequence[str] = ()) -> Any:
     parts = kind.split("/")
-    answer = _TYPES.get(parts[-1], _TYPES.get(parts[0], Answer))(fields)
+    answer = next(filter(None, map(_TYPES.get, (kind, parts[-1], parts[0]))), Answer)(fields)
     answer._coordinates = coordinates
     return answer

@@ -16,6 +16,7 @@ from cautio.interface.answers import (
     BestSequence,
     BestSequences,
     Bound,
+    Bounds,
     Comparison,
     Diagnostics,
     Dispersion,
@@ -26,8 +27,16 @@ from cautio.interface.answers import (
     Verdict,
     typed,
 )
-from cautio.interface.encoding import Data, Source, encoded, is_described, is_transitions, runs_in
-from cautio.interface.states import angle_names, in_order
+from cautio.interface.encoding import (
+    Data,
+    Source,
+    encoded,
+    is_described,
+    is_transitions,
+    runs_in,
+    with_networks,
+)
+from cautio.interface.states import angle_names, by_name, in_order
 from cautio.interface.uploads import Episodes, History, Log, Model, Upload, steps
 from cautio.values import Method
 
@@ -111,6 +120,7 @@ class Calls(ABC):
         return typed(kind, self._answer(kind, encoded(request)), names)
 
     def _request(self, source: Source, fields: Mapping[str, Any]) -> tuple[Mapping[str, Any], Any]:
+        fields = with_networks(fields)
         if source is None:
             return {}, fields
         if is_transitions(source):
@@ -152,13 +162,23 @@ class Calls(ABC):
         method: str | None = None,
         **fields: Any,
     ) -> Bound:
-        """The worst return of these actions. With `upper=True`, the best too."""
+        """The worst return of these actions or of a `policy`, and whether `constraints` are
+        kept.
+        """
         if method and method not in get_args(Method):
             raise InvalidInputError(
                 f"method is none of {', '.join(get_args(Method))}.", field="method"
             )
         fields |= {"initial_state": initial_state, "actions": actions}
         answer: Bound = self.ask(f"bounds/{method}" if method else "bounds", log, **fields)
+        return answer
+
+    def bounds(
+        self, log: Source, initial_states: Any, actions: Any = None, **fields: Any
+    ) -> Bounds:
+        """The same from each of many states, and a bound on the mean return."""
+        fields |= {"initial_states": initial_states, "actions": actions}
+        answer: Bounds = self.ask("bounds/batch", log, **fields)
         return answer
 
     def best_sequence(self, log: Source, initial_state: Any = None, **fields: Any) -> BestSequence:
@@ -233,7 +253,12 @@ class Calls(ABC):
         return Verdict(verdict)
 
     def act(self, policy: Document, history: History = (), **fields: Any) -> Answer:
-        """A policy's action after a history, with no model."""
+        """A controller's action in a `state`, or a policy's after a history."""
+        if named := by_name(fields.get("state")):
+            listed = in_order(
+                {"initial_state": named}, lambda: fields.get("coordinates") or [*map(str, named)]
+            )
+            fields = {"coordinates": [*map(str, named)], **fields, "state": listed["initial_state"]}
         answer: Answer = self.ask("policies/act", policy=policy, history=steps(history), **fields)
         return answer
 

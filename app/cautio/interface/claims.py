@@ -5,14 +5,26 @@ from collections.abc import Callable
 from typing import Any
 
 from cautio import checker
-from cautio.interface.text import at_least, at_most, on_range, spelt
+from cautio.interface.text import (
+    at_least,
+    at_most,
+    constraint_verdict,
+    goal_verdict,
+    mean_return,
+    on_range,
+    spelt,
+)
 
 # In an answer, each certificate, and the fields that repeat its claim with their names there.
 _PROOFS = {
-    "certificate": {"lower_bound": "lower_bound", "steps_on_range": "steps_on_range"},
+    "certificate": {
+        name: name
+        for name in ("lower_bound", "steps_on_range", "mean_lower_bound", "mean_upper_bound")
+    },
     "upper_certificate": {"upper_bound": "upper_bound", "upper_steps_on_range": "steps_on_range"},
     "regret_certificate": {"regret": "regret", "proved_optimal": "proved_optimal"},
 }
+_VERDICTS = "constraints", "goal", "proved_part"
 
 
 def is_answer(content: Any) -> bool:
@@ -34,7 +46,7 @@ def joint_verdict(content: Any, verdicts: list[checker.Verdict]) -> dict[str, An
     claim: dict[str, Any] = {}
     for proof, own in zip(certificates_in(content), verdicts, strict=True):
         proved = own.claim or {}
-        names = _PROOFS[proof] | {"among": "among"}
+        names = _PROOFS[proof] | {name: name for name in ("among", *_VERDICTS)}
         claim |= {
             field: proved.get(field, proved[name])
             for field, name in names.items()
@@ -78,7 +90,11 @@ def _objection(answer: Any, verdicts: dict[str, Any]) -> str | None:
     question = verdicts["certificate"].question
     for proof, verdict in verdicts.items():
         for position, (field, name) in enumerate(_PROOFS[proof].items()):
-            is_due = position == 0 or field in answer
+            has_none = (
+                answer.get(next(iter(_PROOFS[proof])), 0) is None
+                and not verdict.claim.keys() & _PROOFS[proof].keys()
+            )
+            is_due = (position == 0 or field in answer) and not (has_none and not answer.get(field))
             if is_due and (
                 name not in verdict.claim
                 or answer.get(field) != verdict.claim.get(field, verdict.claim[name])
@@ -90,13 +106,31 @@ def _objection(answer: Any, verdicts: dict[str, Any]) -> str | None:
             return (
                 f"The answer's certificates are not of one question: they differ in {differing[0]}."
             )
+    for name in _VERDICTS:
+        if not _agrees(answer.get(name), verdicts["certificate"].claim.get(name), name):
+            return f"The answer's {name} is not what its certificate proves."
     is_untold = answer.get("verdict") == "cannot_tell"
     actions = answer.get("actions")
     if "action_space" in question and isinstance(actions, list):
         actions = [own if isinstance(own, list) else [own] for own in actions]
-    if actions != (None if is_untold else question["actions"]):
+    if actions != (None if is_untold else question.get("actions")):
         return "The answer and its certificates are not of one question: they differ in actions."
     return None
+
+
+def _agrees(given: Any, proved: Any, name: str) -> bool:
+    """A margin and a step are certified only where the verdict is `proved`."""
+    if name == "proved_part":
+        return bool((given.get("boxes") or None if isinstance(given, dict) else given) == proved)
+    if isinstance(proved, list):
+        return (
+            isinstance(given, list)
+            and len(given) == len(proved)
+            and all(_agrees(*own, name) for own in zip(given, proved, strict=True))
+        )
+    if proved is None or not isinstance(given, dict):
+        return given is None and proved is None
+    return all(given.get(key) == proved.get(key) for key in (*proved, "counterexample"))
 
 
 def unchecked(content: Any) -> list[str]:
@@ -104,12 +138,18 @@ def unchecked(content: Any) -> list[str]:
     if not is_answer(content):
         return []
     proved = {field for proof in certificates_in(content) for field in _PROOFS[proof]}
-    return [name for name in content if name not in {"actions", *_PROOFS, *proved}]
+    return [name for name in content if name not in {"actions", *_VERDICTS, *_PROOFS, *proved}]
 
 
 def statement(claim: Any, question: Any) -> str:
     assumed = dict(question)
-    actions, box = spelt(assumed.pop("actions")), assumed.pop("initial_set", None)
+    listed, box = assumed.pop("actions", None), assumed.pop("initial_set", None)
+    horizon = len(listed) if listed else assumed.pop("horizon")
+    actions = (
+        spelt(listed)
+        if listed
+        else f"the policy, for {'ever' if horizon == 'forever' else f'{horizon} steps'},"
+    )
     start = (
         f"({spelt(assumed.pop('initial_state'))})"
         if box is None
@@ -119,7 +159,24 @@ def statement(claim: Any, question: Any) -> str:
     bound = " and ".join(
         f"{words} {shown(claim[side])}" for side, words, shown in sides if side in claim
     )
-    lines = [f"Valid: {actions} from {start} returns {bound}."]
+    returns = f"returns {bound}" if bound else "has no bound on its return"
+    lines = [f"Valid: {actions} from {start} {returns}."]
+    if "mean_lower_bound" in claim or "mean_upper_bound" in claim:
+        lines.append(mean_return(claim))
+    for stated, own in zip(
+        assumed.pop("constraints", ()), claim.get("constraints", ()), strict=True
+    ):
+        lines.append(
+            constraint_verdict(
+                f"{stated['holds']}, from step {stated['from']} to {stated.get('to', 'the end')}",
+                own,
+            )
+        )
+    lines += [goal_verdict(claim["goal"])] if "goal" in claim else []
+    if "proved_part" in claim:
+        lines.append(
+            f"All that was asked holds from these starts: {json.dumps(claim['proved_part'])}"
+        )
     if "regret" in claim:
         lead = (
             "does better"
@@ -127,8 +184,8 @@ def statement(claim: Any, question: Any) -> str:
             else f"beats it by more than {at_most(claim['regret'])}"
         )
         lines.append(f"No other sequence of {spelt(claim['among'])} {lead}.")
-    if count := claim["steps_on_range"]:
-        lines.append(on_range(count, len(question["actions"]), "That bound"))
+    if count := claim.get("steps_on_range"):
+        lines.append(on_range(count, horizon, "That bound"))
     if count := claim.get("upper_steps_on_range"):
-        lines.append(on_range(count, len(question["actions"]), "The upper bound"))
+        lines.append(on_range(count, horizon, "The upper bound"))
     return "\n  ".join([*lines, f"It assumes {json.dumps(assumed)}"])

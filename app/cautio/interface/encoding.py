@@ -1,5 +1,6 @@
 """What users hand to the library or the client, as files and JSON."""
 
+import base64
 import io
 import json
 import os
@@ -55,6 +56,28 @@ def name_of(file: BinaryIO) -> str:
 
 def segment(stored: Mapping[str, Any] | str) -> str:
     return quote(stored if isinstance(stored, str) else stored["id"], safe="").replace(".", "%2E")
+
+
+def with_networks(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """A policy, or its network's `onnx`, may be the path of an ONNX file or its bytes."""
+
+    def is_file(value: Any) -> bool:
+        return isinstance(value, bytes | os.PathLike) or (
+            isinstance(value, str) and value.lower().endswith(".onnx")
+        )
+
+    def read(policy: Any) -> Any:
+        policy = {"network": {"onnx": policy}} if is_file(policy) else policy
+        network = policy.get("network") if isinstance(policy, Mapping) else None
+        if not (isinstance(network, Mapping) and is_file(file := network.get("onnx"))):
+            return policy
+        content = file if isinstance(file, bytes) else Path(network["onnx"]).read_bytes()
+        return {**policy, "network": {**network, "onnx": base64.b64encode(content).decode()}}
+
+    return {
+        name: read(value) if name in ("policy", "baseline") else value
+        for name, value in fields.items()
+    }
 
 
 def encoded(value: Any) -> bytes:

@@ -76,7 +76,9 @@ def _require_principal(whole: Sample, period: Period, field: str) -> None:
         )
 
 
-def taylor_assumptions(request: Assumed, whole: Sample, names: Names) -> TaylorAssumptions:
+def taylor_assumptions(
+    request: Assumed, whole: Sample, names: Names, has_return: bool = True
+) -> TaylorAssumptions:
     coordinates, d = names.coordinates, whole.dimension
     space = action_space_of(request, whole)
     if request.scale:
@@ -87,11 +89,11 @@ def taylor_assumptions(request: Assumed, whole: Sample, names: Names) -> TaylorA
         sides_of(request.region or unlimited, names, "region"), space, coordinates, whole.tree.table
     )
     formula, fixed = None, None
-    if request.reward is not None:
+    if request.reward is not None and has_return:
         read = names.read(request.reward, "reward")
         formula, (kind, *_, number) = names.by_number(read), read.operations[read.result]
         fixed = (number, number) if kind == CONSTANT else None
-    reader = _Reader(names, scale, whole)
+    reader = _Reader(names, scale, whole, has_return)
     by_label: dict[Action | None, dict[str, Constants]] = {None: {"": request}}
     if not coordinates.inputs:
         by_label = {**layers_by_action(request, whole, whole.actions)}  # type: ignore[dict-item]
@@ -105,7 +107,11 @@ def taylor_assumptions(request: Assumed, whole: Sample, names: Names) -> TaylorA
         for label, layers in by_label.items()
     }
     may_stop = bool(request.region) or any(own.max_distance < math.inf for own in modes.values())
-    limits = range_of(request, whole, fixed if may_stop else None, may_stop=may_stop)
+    limits = (
+        range_of(request, whole, fixed if may_stop else None, may_stop=may_stop)
+        if has_return
+        else None
+    )
     return TaylorAssumptions(
         coordinates,
         domain,
@@ -133,7 +139,10 @@ def sides_of(box: Box, names: Names, field: str) -> Floats:
 
 
 class _Reader:
-    def __init__(self, names: Names, scale: Sequence[float], whole: Sample) -> None:
+    def __init__(
+        self, names: Names, scale: Sequence[float], whole: Sample, has_return: bool
+    ) -> None:
+        self.has_return = has_return
         self.names, self.coordinates, self.whole = names, names.coordinates, whole
         d, angles = whole.dimension, len(self.coordinates.angles)
         # By the number of a coordinate or an input.
@@ -148,12 +157,17 @@ class _Reader:
             )
 
         known, outputs = None, self.coordinates.variables[: self.coordinates.states]
-        if formula is None and (found := last("known_reward")) and found[1].known_reward:
+        if (
+            self.has_return
+            and formula is None
+            and (found := last("known_reward"))
+            and found[1].known_reward
+        ):
             known = known_reward_of(
                 found[1].known_reward, self.whole.dimension, f"{found[0]}known_reward"
             )
             formula = _as_formula(known)
-        if formula is None and not self.whole.has_reward:
+        if self.has_return and formula is None and not self.whole.has_reward:
             raise no_reward()
         declared = (own := last("derivatives")) and own[1].derivatives
         entries = self._entries(declared, f"{own[0]}derivatives") if own and declared else {}
@@ -175,7 +189,7 @@ class _Reader:
         )
         return TaylorMode(
             tuple(map(smoothness, outputs)),
-            None if formula else smoothness(None),
+            None if formula or not self.has_return else smoothness(None),
             formula,
             disturbance if known else 0.0,
             (known, tolerance + disturbance)

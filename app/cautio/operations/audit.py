@@ -28,7 +28,7 @@ def audit(request: AuditRequest, call: Call) -> AuditAnswer:
     rows, takes_zonotopes = 0, request.takes_zonotopes(call.limits)
     if takes_zonotopes:
         prover = TubeProver.of(request, call, [])
-        audit_taylor(prover.plant, prover.deadline)
+        audit_taylor(prover.plant, prover.deadline, prover.goal)
         rows = sum(len(own.places) for own in prover.plant.observations.modes.values())
     # Ahead of a question, only what that will use. Asked by itself, all that is declared.
     has_constants = (

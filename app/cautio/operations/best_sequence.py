@@ -8,6 +8,7 @@ from cautio.decisions.ranking import Planner
 from cautio.numerics.deadlines import Deadline, share_of
 from cautio.operations.choices import BestSequenceAnswer, Choosing, choose, planner_for
 from cautio.operations.context import Context
+from cautio.operations.control_fields import Requirements
 from cautio.operations.regrets import certify_regret, require_coverable
 from cautio.operations.requests import SearchQuestion, Starting
 from cautio.operations.starts import Start
@@ -18,7 +19,9 @@ from cautio.questions.fields import Actions, Count
 from cautio.questions.operation import operation
 
 
-class RankingQuestion(SearchQuestion):
+class RankingQuestion(Requirements, SearchQuestion):
+    """Only sequences that are proved to keep the constraints are ranked."""
+
     upper: bool = False
     """Also give upper bounds, the regret, and the sequences that could still be optimal."""
     baseline: Actions | None = None

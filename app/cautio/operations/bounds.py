@@ -1,4 +1,4 @@
-"""Questions about given sequences of actions."""
+"""Questions about a given sequence of actions, or a given policy."""
 
 import math
 from typing import Any
@@ -16,6 +16,8 @@ from cautio.questions.operation import operation
 class BoundRequest(SequenceQuestion):
     upper: bool = False
     """Also give `upper_bound`, with its own certificate."""
+    mean: bool = False
+    """Also bound the mean return, for starts that are spread evenly over `initial_set`."""
 
 
 class LagrangianRequest(BoundRequest):
@@ -32,12 +34,14 @@ class ExactRequest(BoundRequest):
 
 
 def _by(method: Method | None, request: BoundRequest, call: Call, **options: Any) -> BoundAnswer:
-    return prover_for(request, call, method, **options).answer(request.actions, upper=request.upper)
+    return prover_for(request, call, method, **options).answer(
+        request.decision, field=request.field, upper=request.upper
+    )
 
 
 @operation
 def tightest(request: BoundRequest, call: Call) -> BoundAnswer:
-    """The tightest bound on a sequence that a fixed effort proves."""
+    """The tightest bound on a sequence or a policy that a fixed effort proves."""
     return _by(None, request, call)
 
 

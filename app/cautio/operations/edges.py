@@ -12,6 +12,7 @@ from cautio.numerics.arrays import Floats
 from cautio.operations.context import Context
 from cautio.reachability.curvature.tube import Trace
 from cautio.reachability.excitation import unexcited_along
+from cautio.reachability.specification import FOREVER
 from cautio.reachability.tube import Node, Tubes
 
 Remedy = Literal[
@@ -36,6 +37,8 @@ class _Progress(NamedTuple):
     hint: str = ""
 
     def __str__(self) -> str:
+        if self.horizon == FOREVER:
+            return f"The proof covers {_steps(self.covered)} of {self.subject}."
         return f"The proof covers {self.covered} of the {_steps(self.horizon)} of {self.subject}."
 
 
@@ -83,6 +86,15 @@ def stopped(tubes: Tubes, node: Node, subject: str) -> InvalidInputError:
         else ""
     )
     progress = _Progress(subject, tubes.specification.horizon, node.step, node.step + may_end, hint)
+    if cause == "unsettled":
+        return LeavesRegionError(
+            f"{progress} No set was found that the run then stays in for ever. That needs "
+            "a loop that "
+            "settles, no goal, and no formula of the step t. You can ask about a number of steps.",
+            field="horizon",
+            step=node.step,
+            steps_covered=node.step,
+        )
     if cause == "region":
         spreads = next(iter(plant.observations.modes.values())).spreads[:states]
         names = [*zip(coordinates.variables, plant.names, strict=True)]

@@ -1,14 +1,14 @@
 """What backs a bound in an answer, or why there is none."""
 
 import math
-from typing import Any, Literal, cast
+from typing import Any, Literal, NotRequired, cast
 
 from typing_extensions import TypedDict
 
 from cautio.assumptions.declared import Action
 from cautio.certificates.certificate import certify
-from cautio.certificates.format import Certificate, Choice
-from cautio.certificates.steps import Step, steps_of
+from cautio.certificates.format import Certificate, Choice, OpenBox
+from cautio.certificates.steps import Invariant, Step, steps_of
 from cautio.errors import ContradictionError, InvalidInputError
 from cautio.lipschitz.problem import (
     CURVATURE,
@@ -24,6 +24,7 @@ from cautio.numerics.arrays import excess
 from cautio.operations.context import Context
 from cautio.operations.edges import leaves_region, too_far
 from cautio.reachability.curvature.rewards import RANGE
+from cautio.reachability.findings import Verdict
 from cautio.reachability.guarantee import Guarantee
 
 
@@ -36,6 +37,57 @@ class Witness(TypedDict):
     slack: float
 
 
+Cause = Literal["controller", "missing_data", "noise", "effort"]
+
+
+class ConstraintVerdict(TypedDict):
+    """`violated` is of every start. With `unknown`, a `counterexample` is a start that is
+    proved to.
+
+    `margin` is the least by which the condition holds. `step` is where that is, or else the step by
+    which it is broken, or the first at which it is not proved.
+    """
+
+    holds: str
+    verdict: Verdict
+    margin: float | None
+    step: int | None
+    counterexample: NotRequired[OpenBox]
+
+
+class GoalVerdict(TypedDict):
+    """Every run reaches it by `step`. `violated` says that none does within the horizon."""
+
+    verdict: Verdict
+    step: int | None
+
+
+class ProvedPart(TypedDict):
+    """The pieces of the start from which all that was asked is proved, and their share of it."""
+
+    share: float
+    boxes: list[OpenBox]
+
+
+class Place(TypedDict):
+    state: list[float]
+    action: Choice
+
+
+class Loss(TypedDict):
+    """A piece of the start from which something is not proved.
+
+    `cause` is a diagnosis, with no proof.
+    """
+
+    start: OpenBox
+    share: float
+    cause: Cause
+    step: int | None
+    detail: str
+    log_next: Place | None
+
+
 class Evidence(TypedDict, total=False):
     """The `upper_` fields come with `upper: true`; witnesses and gaps with the exact method.
 
@@ -46,7 +98,7 @@ class Evidence(TypedDict, total=False):
     certificate: Certificate
     witness: Witness | None
     gap: float | None
-    upper_bound: float
+    upper_bound: float | None
     upper_steps_on_range: int
     upper_status: Status
     upper_steps: list[Step]
@@ -54,6 +106,15 @@ class Evidence(TypedDict, total=False):
     upper_witness: Witness | None
     upper_gap: float | None
     unexcited_inputs: list[str]
+    constraints: list[ConstraintVerdict]
+    goal: GoalVerdict
+    mean_lower_bound: float
+    mean_upper_bound: float
+    pieces: int
+    proved_part: ProvedPart
+    lost: list[Loss]
+    invariant: Invariant
+    no_bound: str
 
 
 MethodUsed = Literal[Method, "zonotope"]
@@ -62,14 +123,16 @@ MethodUsed = Literal[Method, "zonotope"]
 class BoundAnswer(Evidence):
     """No system that fits the data and the assumptions returns less than `lower_bound`.
 
-    For `steps_on_range` of its steps, that rests on `reward_range` alone.
+    For `steps_on_range` of its steps, that rests on `reward_range` alone. Only a question with a
+    policy, constraints or a goal can have null, and `no_bound` then says why. A policy has no
+    `actions`.
     """
 
-    lower_bound: float
+    lower_bound: float | None
     steps_on_range: int
     status: Status
     method: MethodUsed
-    actions: list[Choice]
+    actions: list[Choice] | None
 
 
 def method_code(context: Context, method: Method | None) -> int:

@@ -30,18 +30,23 @@ from cautio.reachability.guarantee import Guarantee, guarantee
 
 
 class Prover(Protocol):
+    """Only tubes of zonotopes take a controller in place of `actions`."""
+
     deadline: Deadline
 
-    def check(self, actions: list[Any], field: str) -> None:
+    def check(self, actions: Any, field: str) -> None:
         """Raise any fault in the question, and audit its assumptions."""
 
     def answer(
-        self, actions: list[Any], *, upper: bool, field: str = "actions", share: float = 1.0
+        self, actions: Any, *, upper: bool, field: str = "actions", share: float = 1.0
     ) -> BoundAnswer:
         """It takes at most this `share` of the time that is left after the audit."""
 
-    def side(self, actions: list[Any], sign: float, effort: Effort) -> tuple[float, int]:
+    def side(self, actions: Any, sign: float, effort: Effort) -> tuple[float, int]:
         """A lower bound on sign × the return, and how many of its steps rest on the range."""
+
+    def keeps(self, actions: Any) -> bool:
+        """Whether all constraints and any goal are proved."""
 
     def highest_other(self, actions: list[Any]) -> tuple[float, int]:
         """The same for an upper bound on every other sequence."""
@@ -78,11 +83,11 @@ class BallProver:
             context.problem(context.state(start, "initial_state"), actions, field),
         )
 
-    def check(self, actions: list[Any], field: str) -> None:
+    def check(self, actions: Any, field: str) -> None:
         self._posed(actions, field)
 
     def answer(
-        self, actions: list[Any], *, upper: bool, field: str = "actions", share: float = 1.0
+        self, actions: Any, *, upper: bool, field: str = "actions", share: float = 1.0
     ) -> BoundAnswer:
         context, start, labels, problem = self._posed(actions, field)
         code = method_code(context, self.method)
@@ -114,13 +119,16 @@ class BallProver:
             cast(BoundAnswer, self.lifting.lowered(dict(answer), field)) if self.lifting else answer
         )
 
-    def side(self, actions: list[Any], sign: float, effort: Effort) -> tuple[float, int]:
+    def side(self, actions: Any, sign: float, effort: Effort) -> tuple[float, int]:
         context, *_, problem = self._posed(actions, "actions")
         code = method_code(context, self.method)
         found = guarantee(
             problem._replace(sign=sign), context.system.arrays_for(code), code, effort
         )
         return found.value, len(found.on_range)
+
+    def keeps(self, actions: Any) -> bool:
+        return True
 
     def highest_other(self, actions: list[Any]) -> tuple[float, int]:
         if self.lifting:

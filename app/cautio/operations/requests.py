@@ -22,6 +22,13 @@ from cautio.lipschitz.problem import Method
 from cautio.numerics.arrays import Floats
 from cautio.operations.assumed import Assumed, Region, action_space_of, assumptions_of, scope_of
 from cautio.operations.context import Context, require_no_terminal_rows
+from cautio.operations.control_fields import (
+    ControllerFields,
+    Decision,
+    Horizon,
+    Requirements,
+    SensorError,
+)
 from cautio.operations.starts import Start, as_ball
 from cautio.questions.call import Call
 from cautio.questions.fields import STRICT, Choice, Choices, Count, Number, State, TimedRequest
@@ -106,14 +113,26 @@ class Question(Assumed, DataRequest):
             raise InvalidInputError(f"{name} is given twice.", field=name)
         if self.reward and any(own.known_reward for own in (self, *self.by_action)):
             raise InvalidInputError("Give reward or known_reward, not both.", field="reward")
+        if getattr(self, "goal_reward", None) is not None and not getattr(self, "goal", None):
+            raise InvalidInputError("goal_reward needs a goal.", field="goal")
         super().finish(body, limits)
 
     def takes_zonotopes(self, limits: QuestionLimits) -> bool:
         """They take all that the paper's methods cannot, and all that the curvature tube cannot."""
         named = self.path.removeprefix("bounds/") if self.path.startswith("bounds/") else None
-        horizon = len(getattr(self, "actions", ())) or getattr(self, "horizon", 1)
+        needing = [
+            name for name in ("policy", "constraints", "goal", "mean") if getattr(self, name, None)
+        ]
+        needing += ["baseline"] * isinstance(getattr(self, "baseline", None), ControllerFields)
         if (named or getattr(self, "method", None)) not in (None, "curvature"):
+            if needing:
+                raise InvalidInputError(
+                    f"Only the default method takes this {needing[0]}.", field=needing[0]
+                )
             return False
+        if needing:
+            return True
+        horizon = len(getattr(self, "actions", None) or ()) or getattr(self, "horizon", 1)
         layers = self, *self.by_action
         if self.reward or self.angles or self.periods or any(own.derivatives for own in layers):
             return True
@@ -176,8 +195,46 @@ class Starting(Question):
         return context, centre
 
 
-class SequenceQuestion(Starting):
-    actions: Choices
+class Deciding(Requirements, Question):
+    """Give either `actions`, or `policy` and `horizon`."""
+
+    actions: Choices | None = None
+    policy: ControllerFields | None = None
+    horizon: Horizon | None = None
+    """The number of steps of a policy, or `forever`."""
+    sensor_error: SensorError | None = None
+    """How far the state that a policy sees can be from the true one, in the data's own units."""
+    max_pieces: Annotated[int, Field(ge=1, le=4096)] | None = None
+    """Into how many the start may be split.
+
+    By default 256, and 1 for the return of a sequence alone.
+    """
+
+    def finish(self, body: bytes, limits: QuestionLimits) -> None:
+        if (self.actions is None) == (self.policy is None):
+            errors = [{"field": "actions", "message": "Give this or policy"}]
+            raise InvalidInputError(
+                "Give either actions or policy.", field="actions", errors=errors
+            )
+        if self.policy and self.horizon is None:
+            raise InvalidInputError(
+                'A policy needs a horizon: a number of steps, or "forever".', field="horizon"
+            )
+        if self.actions and self.horizon not in (None, len(self.actions)):
+            raise InvalidInputError("horizon is not the number of actions.", field="horizon")
+        super().finish(body, limits)
+
+    @property
+    def decision(self) -> Decision:
+        return self.policy or self.actions or []
+
+    @property
+    def field(self) -> str:
+        return "policy" if self.policy else "actions"
+
+
+class SequenceQuestion(Deciding, Starting):
+    pass
 
 
 class SearchQuestion(Question):

@@ -18,10 +18,11 @@ from cautio.errors import (
 from cautio.lipschitz.methods import ORDINARY_EFFORT
 from cautio.lipschitz.problem import Method
 from cautio.numerics.deadlines import seconds_left, share_of
+from cautio.operations.control_fields import Baseline
 from cautio.operations.provers import Prover, prover_for
 from cautio.operations.requests import SequenceQuestion
 from cautio.questions.call import Call
-from cautio.questions.fields import Choices, Number
+from cautio.questions.fields import Number
 from cautio.questions.operation import operation
 
 Varied = Literal[
@@ -34,9 +35,13 @@ Factor = Annotated[float, Field(ge=1e-6, le=1e6)]
 
 
 class SensitivityRequest(SequenceQuestion):
-    """The decision is that `actions` beat `baseline`, or reach `threshold`, or else are optimal."""
+    """The decision is that `actions` beat `baseline`, or reach `threshold`, or else are optimal.
 
-    baseline: Choices | None = None
+    Any constraints and goal must be proved too, and without a baseline or a threshold are the
+    decision.
+    """
+
+    baseline: Baseline | None = None
     threshold: Number | None = None
     method: Method | None = None
     factors: Annotated[list[Factor], Field(min_length=1, max_length=64)] = list(USUAL_FACTORS)
@@ -69,7 +74,7 @@ class SensitivityAnswer(TypedDict):
     The first is null if the declared constants do not prove it, the second if no factor fails.
     """
 
-    decision: Literal["beats_baseline", "reaches_threshold", "optimal"]
+    decision: Literal["beats_baseline", "reaches_threshold", "keeps_constraints", "optimal"]
     steps_on_range: int
     curve: list[SensitivityPoint]
     proved_up_to: float | None
@@ -87,8 +92,16 @@ def sensitivity(request: SensitivityRequest, call: Call) -> SensitivityAnswer:
     )
     if request.baseline is not None and request.threshold is not None:
         raise InvalidInputError("Give baseline or threshold, not both.", field="threshold")
+    if request.policy and not (
+        request.has_requirements or request.baseline or request.threshold is not None
+    ):
+        raise InvalidInputError(
+            "A policy needs a decision to test: give constraints, a goal, a baseline or "
+            "a threshold.",
+            field="threshold",
+        )
     # Faults in the question as declared are errors, not points of the curve.
-    prover.check(request.actions, "actions")
+    prover.check(request.decision, request.field)
     if request.baseline is not None:
         prover.check(request.baseline, "baseline")
     points: dict[float, SensitivityPoint] = {}
@@ -116,6 +129,8 @@ def sensitivity(request: SensitivityRequest, call: Call) -> SensitivityAnswer:
         if has_baseline
         else "reaches_threshold"
         if has_threshold
+        else "keeps_constraints"
+        if request.has_requirements
         else "optimal",
         "steps_on_range": points[1.0]["steps_on_range"],
         "curve": [points[factor] for factor in sorted(set(factors) & set(points))],
@@ -157,12 +172,14 @@ def _point(
     }
     try:
         (rival, rival_on_range), high = _rival(prover, request), math.inf
-        low, on_range = prover.side(request.actions, 1.0, ORDINARY_EFFORT if is_shown else GLANCE)
+        low, on_range = prover.side(request.decision, 1.0, ORDINARY_EFFORT if is_shown else GLANCE)
         if is_shown:
-            high = -prover.side(request.actions, -1.0, ORDINARY_EFFORT)[0]
+            high = -prover.side(request.decision, -1.0, ORDINARY_EFFORT)[0]
         elif low <= rival:
             # Only the verdict is needed, and a witness below the rival settles it.
-            low, on_range = prover.side(request.actions, 1.0, ORDINARY_EFFORT._replace(floor=rival))
+            low, on_range = prover.side(
+                request.decision, 1.0, ORDINARY_EFFORT._replace(floor=rival)
+            )
     except ContradictionError:
         return {**point, "contradicted": True}
     except (UnboundedGrowthError, UndefinedError):
@@ -173,8 +190,15 @@ def _point(
         value if math.isfinite(value) else None for value in (low, high, rival)
     )
     # As in a comparison, beating a baseline is strict.
-    point["proved"] = low > rival or (low == rival > -math.inf and request.baseline is None)
+    point["proved"] = low > rival or (
+        low == rival and request.baseline is None and (low > -math.inf or _is_unrivalled(request))
+    )
+    point["proved"] &= prover.keeps(request.decision)
     return point
+
+
+def _is_unrivalled(request: SensitivityRequest) -> bool:
+    return request.has_requirements and request.threshold is None
 
 
 def _rival(prover: Prover, request: SensitivityRequest) -> tuple[float, int]:
@@ -182,6 +206,10 @@ def _rival(prover: Prover, request: SensitivityRequest) -> tuple[float, int]:
     if request.threshold is not None:
         return request.threshold, 0
     if request.baseline is None:
-        return prover.highest_other(request.actions)
+        return (
+            (-math.inf, 0)
+            if request.has_requirements
+            else prover.highest_other(request.actions or [])
+        )
     value, on_range = prover.side(request.baseline, -1.0, ORDINARY_EFFORT)
     return -value, on_range

@@ -38,6 +38,14 @@ def _require_box(sides: Floats) -> None:
         )
 
 
+def is_own_box(start: Start, radius: float, names: Names) -> bool:
+    """Whether `as_box` gives the start itself, and not more."""
+    pairs = [i for angle in names.coordinates.angles for i in angle]
+    return not radius and not (
+        pairs and (isinstance(start, list) or any(start.low[i] is not None for i in pairs))
+    )
+
+
 def as_box(start: Start, radius: float, plant: Plant, names: Names, field: str) -> Floats:
     """Of the state's variables. An angle is given by its own sides, or by its cosine and sine."""
     coordinates, d = plant.coordinates, plant.coordinates.logged

@@ -6,6 +6,7 @@ from typing import Any
 from cautio.certificates.format import RegretCertificate
 from cautio.decisions.choice import compare, regret_in, tie_groups
 from cautio.decisions.tube_search import STEPS_A_SECOND, USUAL_STEPS, Leaf, Sweep, is_told
+from cautio.errors import InvalidInputError, NoSafeSequenceError
 from cautio.numerics.deadlines import Deadline, seconds_left, share_of
 from cautio.operations.choices import (
     BestSequenceAnswer,
@@ -18,7 +19,10 @@ from cautio.operations.choices import (
 from cautio.operations.edges import stopped
 from cautio.operations.regrets import regret_certificate
 from cautio.operations.starts import Start
+from cautio.operations.tube_answers import verdicts_in
 from cautio.operations.tubes import TubeProver
+from cautio.reachability.policies import Fixed
+from cautio.reachability.splitting import Cover
 from cautio.reachability.tube import Tubes
 
 
@@ -30,7 +34,7 @@ class TubeChooser:
         if choosing.baseline is not None:
             prover.checked(choosing.baseline, "baseline")
         for field, start in starts.items():
-            prover.starting(start, prover.deadline).tubes(choosing.horizon, "horizon", field)
+            prover.starting(start, prover.deadline, field).tubes(choosing.horizon, "horizon")
         self.deadline, self.sequences = prover.deadline, len(prover.labels) ** choosing.horizon
 
     def choose(self, field: str, deadline: Deadline, share: float) -> BestSequenceAnswer:
@@ -39,9 +43,12 @@ class TubeChooser:
     def _searched(
         self, field: str, deadline: Deadline, share: float
     ) -> tuple[BestSequenceAnswer, Tubes, Sweep, Leaf]:
-        prover, choosing = self._prover.starting(self._starts[field], deadline), self._choosing
+        prover, choosing = (
+            self._prover.starting(self._starts[field], deadline, field),
+            self._choosing,
+        )
         tubes, searching = (
-            prover.tubes(choosing.horizon, "horizon", field),
+            prover.tubes(choosing.horizon, "horizon"),
             share_of(deadline, 0.7 * share),
         )
         steps = STEPS_A_SECOND * seconds_left(searching) if choosing.is_patient else 0
@@ -50,6 +57,13 @@ class TubeChooser:
             ranked_count(self.sequences, choosing),
         )
         if not (ranking := found.ranking(top, 1.0)).entries:
+            if not found.leaves:
+                raise NoSafeSequenceError(
+                    "No sequence that was searched is proved to keep the constraints. "
+                    "Ask for the bound of "
+                    "one, to see where its proof fails.",
+                    field="constraints",
+                )
             furthest = max(found.leaves, key=lambda leaf: leaf.node.step)
             raise stopped(tubes, furthest.node, "the sequence that gets furthest")
         groups = tie_groups(ranking.entries)
@@ -57,8 +71,10 @@ class TubeChooser:
         actions, told = found.spelt(groups[0][0].actions), is_told(found, chosen)
         answer = choice_answer(found.spelt, ranking, groups, top, told, "zonotope")
         with_upper = choosing.upper or choosing.baseline is not None
+        cover = _cover(tubes, chosen, actions)
+        answer = {**answer, **verdicts_in(cover)}
         if choosing.certificates:
-            answer = {**answer, **prover.evidence(tubes, chosen.node, actions, with_upper)}
+            answer = {**answer, **prover.evidence(cover, actions, "actions", with_upper)}
         if with_upper:
             uppers = found.ranking(32, -1.0)
             uppers.unexplored = uppers.unexplored if prover.has_all_actions else math.inf
@@ -76,15 +92,20 @@ class TubeChooser:
     def with_certified_regret(
         self, field: str
     ) -> tuple[BestSequenceAnswer, RegretCertificate | None]:
+        if self._prover.requirements.has_requirements:
+            raise InvalidInputError(
+                "A regret is not certified with constraints or a goal.", field="certify_regret"
+            )
         answer, _, found, chosen = self._searched(field, self.deadline, 0.5)
         if answer["regret"] is None:
             return answer, None
-        prover = self._prover.starting(self._starts[field], self.deadline)
+        prover = self._prover.starting(self._starts[field], self.deadline, field)
         codes = next(found.completions(chosen))
 
         def certified(leaf: Leaf) -> tuple[Any, float]:
             tubes = prover.tubes(len(leaf.codes), "horizon")
-            certificate = prover.certificate(tubes, leaf.node, found.spelt([*leaf.codes]))
+            actions = found.spelt([*leaf.codes])
+            certificate = prover.certificate(_cover(tubes, leaf, actions), actions)
             # The checker adds the range to the prefix's own claim, and rounds that once more.
             return certificate, leaf.upper + 1e-12 * (
                 abs(leaf.upper) + abs(certificate["claims"][1]["value"])
@@ -97,17 +118,21 @@ class TubeChooser:
         )
 
 
+def _cover(tubes: Tubes, leaf: Leaf, actions: list[Any]) -> Cover:
+    return Cover.of(tubes, Fixed(actions, tubes.plant.coordinates), leaf.node)
+
+
 def _compare_with(prover: TubeProver, baseline: list[Any], answer: BestSequenceAnswer) -> None:
-    tubes, node = prover.follow(baseline, "baseline")
-    low, (below, above) = prover.require_bound(tubes, node, "the baseline"), tubes.bounds(node)
+    prover.require_bound(cover := prover.cover(baseline, "baseline"), "the baseline")
+    below, above = cover.worst()
     answer["baseline"] = {
         "actions": baseline,
-        "lower_bound": low,
-        "steps_on_range": len(below.on_range),
+        "lower_bound": below.value,
+        "steps_on_range": below.steps_on_range,
         "upper_bound": -above.value,
-        "upper_steps_on_range": len(above.on_range),
+        "upper_steps_on_range": above.steps_on_range,
     }
     for entry in answer["ranking"]:
         entry["versus_baseline"] = compare(
-            (entry["lower_bound"], entry["upper_bound"]), (low, -above.value)
+            (entry["lower_bound"], entry["upper_bound"]), (below.value, -above.value)
         )

@@ -4,14 +4,14 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from itertools import product
+from typing import Any, cast
 
 from cautio.assumptions.declared import Action
 from cautio.assumptions.taylor import TaylorAssumptions
 from cautio.audit.taylor import audit_taylor
 from cautio.certificates.format import Certificate
-from cautio.certificates.zonotope import certify_tube
-from cautio.certificates.zonotope_steps import tube_steps
+from cautio.certificates.zonotope import certify_cover
 from cautio.data.sample import Sample
 from cautio.decisions.choice import highest_other
 from cautio.decisions.ranking import Entry
@@ -19,22 +19,31 @@ from cautio.decisions.tube_search import USUAL_STEPS, Sweep, sweep
 from cautio.errors import InvalidInputError, UnknownActionError
 from cautio.formulas.names import Names
 from cautio.formulas.program import Program
-from cautio.lipschitz.exact import Effort
 from cautio.numerics.deadlines import Deadline
 from cautio.operations.assumed import require_inputs, widened_by
 from cautio.operations.assumed_taylor import names_of, taylor_assumptions
 from cautio.operations.context import Episodes
+from cautio.operations.control_fields import Decision, Requirements
+from cautio.operations.controllers import ControllerReader
 from cautio.operations.edges import stopped
 from cautio.operations.evidence import BoundAnswer, Evidence
-from cautio.operations.requests import Question
-from cautio.operations.starts import Start, as_box
+from cautio.operations.requests import Deciding, Question
+from cautio.operations.requirements import constraints_of, goal_of, sensor_error_of
+from cautio.operations.starts import Start, as_box, is_own_box
+from cautio.operations.tube_answers import bounds_in, coverage_in, evidence_in, verdicts_in
 from cautio.questions.call import Call
 from cautio.questions.limits import QuestionLimits
-from cautio.reachability.excitation import unexcited_along
+from cautio.reachability.findings import findings, is_proved, legs_of
 from cautio.reachability.plant import Label, Plant
-from cautio.reachability.policies import Fixed
-from cautio.reachability.specification import Specification
-from cautio.reachability.tube import Node, Tubes
+from cautio.reachability.policies import Fixed, Policy
+from cautio.reachability.specification import FOREVER, Specification
+from cautio.reachability.splitting import Cover, Effort, Splitter
+from cautio.reachability.tube import Tubes
+
+_NO_REQUIREMENTS = Requirements()
+# The fields that a question needs only for its return.
+_OF_RETURN = ("reward", "lipschitz.reward", "goal_reward", "discount")
+_USUAL_PIECES = 256
 
 
 def plant_of(whole: Sample, assumptions: TaylorAssumptions, names: Names) -> Plant:
@@ -54,21 +63,65 @@ class TubeProver:
     request: Question
     start: Start
     deadline: Deadline
-    limits: QuestionLimits
+    call: Call
+    start_field: str = "initial_state"
+    no_return: str | None = None  # the reason, if there is none to bound
 
     @classmethod
-    def of(cls, request: Question, call: Call, start: Start) -> "TubeProver":
+    def of(
+        cls, request: Question, call: Call, start: Start, field: str = "initial_state"
+    ) -> "TubeProver":
+        """A question with requirements is answered even if nothing can be assumed of its reward."""
         deadline, whole = call.deadline(request), request.sample(call, None, request.episodes_end)
         names = names_of(request, whole)
-        return cls(
-            whole,
-            taylor_assumptions(request, whole, names),
-            names,
-            request,
-            start,
-            deadline,
-            call.limits,
-        )
+
+        def prover(no_return: str | None) -> "TubeProver":
+            assumptions = taylor_assumptions(request, whole, names, no_return is None)
+            return cls(whole, assumptions, names, request, start, deadline, call, field, no_return)
+
+        try:
+            found = prover(None)
+            found._require_return()
+        except InvalidInputError as error:
+            is_of_logged_reward = (
+                error.facts.get("output") == "reward" or error.facts.get("field") in _OF_RETURN
+            )
+            if not (
+                isinstance(request, Deciding) and request.has_requirements and is_of_logged_reward
+            ) or (request.reward and error.facts.get("field") != "discount"):
+                raise
+            return prover(error.detail)
+        return found
+
+    def _require_return(self) -> None:
+        asked = self.requirements
+        if (
+            getattr(self.request, "horizon", None) == "forever"
+            and self.request.discount == 1
+            and not asked.goal
+        ):
+            raise InvalidInputError("A return for ever needs a discount below 1.", field="discount")
+        is_logged = any(mode.reward or mode.known for mode in self.assumptions.modes.values())
+        if asked.goal and asked.goal_reward is None and is_logged and len(self.whole.terminal):
+            raise InvalidInputError(
+                "The log's last steps may be paid more or less than the others. Give "
+                "goal_reward, which may be 0.",
+                field="goal_reward",
+            )
+        if asked.has_requirements:
+            audit_taylor(self.plant, self.deadline, self.goal)
+
+    @property
+    def limits(self) -> QuestionLimits:
+        return self.call.limits
+
+    @property
+    def requirements(self) -> Requirements:
+        return self.request if isinstance(self.request, Requirements) else _NO_REQUIREMENTS
+
+    @cached_property
+    def goal(self) -> Program | None:
+        return goal_of(self.requirements.goal, self.names)
 
     @cached_property
     def plant(self) -> Plant:
@@ -96,15 +149,37 @@ class TubeProver:
             found[label].require_number(label)
         return found
 
-    def tubes(self, horizon: int, field: str, start_field: str = "initial_state") -> Tubes:
+    def tubes(self, horizon: int, field: str) -> Tubes:
         """None are handed out before the audit has passed."""
-        self.limits.require(horizon, "max_tube_horizon", field, "steps")
+        self.limits.require(
+            0 if field != "horizon" and horizon == FOREVER else horizon,
+            "max_tube_horizon",
+            field,
+            "steps",
+        )
         if horizon > 1 or self.whole.episodes_end:
             episodes = Episodes(self.whole, self.request.episodes_end, self.deadline)
             episodes.require_going_on(self.assumptions.has_region, field)
-        start = as_box(self.start, self.request.initial_radius, self.plant, self.names, start_field)
-        specification = Specification(start, horizon, self.request.discount, self.formulas)
-        audit_taylor(self.plant, self.deadline)
+        start = as_box(
+            self.start, self.request.initial_radius, self.plant, self.names, self.start_field
+        )
+        constraints = constraints_of(
+            self.requirements, self.names, horizon, self.limits.max_tube_horizon
+        )
+        for constraint, label in product(constraints, self.labels):
+            constraint.holds.require_number(label)
+        bonus, has_return = self.requirements.goal_reward or 0.0, self.no_return is None
+        specification = Specification(
+            start,
+            horizon,
+            self.request.discount,
+            self.formulas,
+            constraints,
+            self.goal,
+            bonus,
+            has_return,
+        )
+        audit_taylor(self.plant, self.deadline, self.goal)
         return Tubes(self.plant, specification, self.deadline)
 
     def checked(self, actions: list[Any], field: str) -> list[Any]:
@@ -114,83 +189,149 @@ class TubeProver:
             return require_inputs(actions, self.request.action_space, field)
         self.whole.encode(actions, field)
         for step, action in enumerate(actions):
-            if action not in self.plant.outputs:
-                raise UnknownActionError(
-                    f"{field}[{step}] is {action!r}, which no transition that starts inside the "
-                    "region and goes on took.",
-                    field=f"{field}[{step}]",
-                    action=action,
-                )
+            self._require_label(action, f"{field}[{step}]")
         return actions
 
-    def check(self, actions: list[Any], field: str) -> None:
-        self.checked(actions, field)
-        self.tubes(len(actions), field)
+    def _require_label(self, action: Any, field: str) -> None:
+        if isinstance(action, list) or action not in self.plant.outputs:
+            raise UnknownActionError(
+                f"{field} is {action!r}, which no transition that starts inside the "
+                "region and goes on took.",
+                field=field,
+                action=action,
+            )
 
-    def follow(self, actions: list[Any], field: str) -> tuple[Tubes, Node]:
-        choices, tubes = self.checked(actions, field), self.tubes(len(actions), field)
-        return tubes, tubes.follow(Fixed(choice, tubes.inputs) for choice in choices)
-
-    def answer(
-        self, actions: list[Any], *, upper: bool, field: str = "actions", share: float = 1.0
-    ) -> BoundAnswer:
-        tubes, node = self.follow(actions, field)
-        lower = self.require_bound(
-            tubes, node, "the sequence" if field == "actions" else f"the {field}"
-        )
-        evidence = self.evidence(tubes, node, actions, upper)
-        head: Any = {
-            name: evidence[name] for name in ("upper_bound", "upper_steps_on_range") if upper
-        }
-        return {
-            "lower_bound": lower,
-            "steps_on_range": len(tubes.bounds(node)[0].on_range),
-            **head,
-            "status": "solved",
-            "method": "zonotope",
-            "actions": actions,
-            **evidence,
-        }
-
-    def require_bound(self, tubes: Tubes, node: Node, subject: str) -> float:
-        if (value := tubes.bounds(node)[0].value) == -math.inf:
-            raise stopped(tubes, node, subject)
-        return value
-
-    def certificate(self, tubes: Tubes, node: Node, actions: list[Any]) -> Certificate:
-        point = self.start if isinstance(self.start, list) else None
-        return certify_tube(tubes, node, self.checked(actions, "actions"), point)
-
-    def evidence(self, tubes: Tubes, node: Node, actions: list[Any], upper: bool) -> Evidence:
-        """One certificate has both claims."""
-        steps, certificate = (
-            tube_steps(tubes, node, actions, 1 + upper),
-            self.certificate(tubes, node, actions),
-        )
-        found: Evidence = {"steps": steps[0], "certificate": certificate}
-        if self.plant.coordinates.inputs:
-            found["unexcited_inputs"] = unexcited_along(self.plant, node)
-        if upper:
-            value, on_range = tubes.bounds(node)[1]
-            found |= {
-                "upper_bound": -value,
-                "upper_steps_on_range": len(on_range),
-                "upper_status": "solved",
-            }
-            found |= {"upper_steps": steps[1], "upper_certificate": certificate}
-        return found
-
-    def side(self, actions: list[Any], sign: float, effort: Effort) -> tuple[float, int]:
-        key = repr(actions)
-        if key not in self._bounds:
-            tubes, node = self.follow(actions, "actions")
-            self._bounds[key] = tubes.bounds(node)
-        value, on_range = self._bounds[key][sign < 0]
-        return value, len(on_range)
+    def _policy(self, decision: Decision, field: str) -> tuple[Policy, int, dict[str, Any]]:
+        """With its horizon, and as a certificate has it."""
+        if isinstance(decision, list):
+            choices = self.checked(decision, field)
+            return Fixed(choices, self.plant.coordinates), len(choices), {"actions": choices}
+        if id(decision) not in self._controllers:
+            request, d = cast(Deciding, self.request), self.plant.coordinates.states
+            space = self.plant.domain[:, d:] if self.plant.coordinates.inputs else None
+            controller, stated = ControllerReader(
+                self.names, space, field, self._require_label
+            ).read(decision)
+            controller.sensor_error = sensor_error_of(
+                request.sensor_error, self.names, self.assumptions
+            )
+            stated |= (
+                {}
+                if controller.sensor_error is None
+                else {"sensor_error": controller.sensor_error.tolist()}
+            )
+            horizon = request.horizon or len(request.actions or ())
+            self.limits.require(
+                0 if isinstance(horizon, str) else horizon, "max_tube_horizon", "horizon", "steps"
+            )
+            self._controllers[id(decision)] = (
+                controller,
+                FOREVER if isinstance(horizon, str) else horizon,
+                {"policy": stated, "horizon": horizon},
+            )
+        return self._controllers[id(decision)]
 
     @cached_property
-    def _bounds(self) -> dict[str, Any]:
+    def _controllers(self) -> dict[int, tuple[Policy, int, dict[str, Any]]]:
         return {}
+
+    def check(self, actions: Decision, field: str) -> None:
+        self.tubes(self._policy(actions, field)[1], field)
+
+    @property
+    def _has_mean(self) -> bool:
+        return bool(getattr(self.request, "mean", False))
+
+    def cover(self, decision: Decision, field: str, share: float = 1.0) -> Cover:
+        policy, horizon, _ = self._policy(decision, field)
+        tubes, is_exact = (
+            self.tubes(horizon, field),
+            is_own_box(self.start, self.request.initial_radius, self.names),
+        )
+        if self._has_mean and not is_exact:
+            raise InvalidInputError(
+                "mean needs a box of starts, with each angle by its own sides and no "
+                "initial_radius.",
+                field="mean",
+            )
+        is_plain = isinstance(decision, list) and not (
+            self.requirements.has_requirements or self._has_mean
+        )
+        pieces = getattr(self.request, "max_pieces", None) or (1 if is_plain else _USUAL_PIECES)
+        effort = Effort(
+            pieces, self.limits.max_tube_horizon, share, self._has_mean, is_exact, self.call.advance
+        )
+        return Splitter(tubes, policy, effort).cover()
+
+    def answer(
+        self, actions: Decision, *, upper: bool, field: str = "actions", share: float = 1.0
+    ) -> BoundAnswer:
+        cover = self.cover(actions, field, share)
+        if not self.requirements.has_requirements and not any(map(is_proved, cover.runs)):
+            self.require_bound(cover, "the sequence" if field == "actions" else f"the {field}")
+        return {
+            **self.summary(cover, actions, upper),
+            **self.evidence(cover, actions, field, upper),
+        }
+
+    def summary(self, cover: Cover, decision: Decision, upper: bool) -> BoundAnswer:
+        found = bounds_in(cover, upper, self._has_mean) | verdicts_in(cover)
+        found |= {"status": "time_limit" if cover.is_cut_short else "solved", "method": "zonotope"}
+        found["actions"] = decision if isinstance(decision, list) else None
+        if found["lower_bound"] is None:
+            found["no_bound"] = self.no_return or _first_stop(cover, "the run").detail
+        is_plain = (
+            found["actions"]
+            and found["lower_bound"] is not None
+            and not self.requirements.has_requirements
+        )
+        return cast(
+            BoundAnswer, found if is_plain and not cover.root.halves else found | coverage_in(cover)
+        )
+
+    def require_bound(self, cover: Cover, subject: str) -> None:
+        if cover.worst()[0].value == -math.inf:
+            raise _first_stop(cover, subject)
+
+    def certificate(self, cover: Cover, decision: Decision, field: str = "actions") -> Certificate:
+        asked, stated = cover.root.run.tubes.specification, dict(self._policy(decision, field)[2])
+        if asked.constraints:
+            stated["constraints"] = [
+                {"holds": self.names.by_number(holds.formula), "from": first}
+                | ({"to": last} if last + has_action < asked.horizon else {})
+                for holds, first, last, has_action in asked.constraints
+            ]
+        if asked.goal:
+            stated |= {
+                "goal": self.names.by_number(asked.goal.formula),
+                "goal_reward": asked.goal_reward,
+            }
+        return certify_cover(
+            cover, stated, self.start if isinstance(self.start, list) else None, self._has_mean
+        )
+
+    def evidence(self, cover: Cover, decision: Decision, field: str, upper: bool) -> Evidence:
+        return evidence_in(
+            cover,
+            decision if isinstance(decision, list) else None,
+            self.certificate(cover, decision, field),
+            upper,
+        )
+
+    def _covered(self, decision: Decision) -> Cover:
+        if id(decision) not in self._covers:
+            self._covers[id(decision)] = decision, self.cover(decision, "actions")
+        return self._covers[id(decision)][1]
+
+    @cached_property
+    def _covers(self) -> dict[int, tuple[Decision, Cover]]:
+        return {}
+
+    def side(self, actions: Decision, sign: float, effort: object) -> tuple[float, int]:
+        return (-math.inf, 0) if self.no_return else self._covered(actions).worst()[sign < 0][:2]
+
+    def keeps(self, actions: Decision) -> bool:
+        return all(own.verdict == "proved" for own in findings(self._covered(actions).runs))
 
     def require_labels(self) -> None:
         if self.request.action_space:
@@ -204,9 +345,20 @@ class TubeProver:
         self.require_labels()
         return sweep(tubes, self.labels, steps, deadline)
 
-    def starting(self, start: Start, deadline: Deadline) -> "TubeProver":
-        found = replace(self, start=start, deadline=deadline)
-        found.plant, found.formulas = self.plant, self.formulas
+    def starting(self, start: Start, deadline: Deadline, field: str) -> "TubeProver":
+        """One of many, which has no progress of its own."""
+        found = replace(
+            self,
+            start=start,
+            deadline=deadline,
+            start_field=field,
+            call=replace(self.call, advance=lambda _: None),
+        )
+        found.plant, found.formulas, found._controllers = (
+            self.plant,
+            self.formulas,
+            self._controllers,
+        )
         return found
 
     @property
@@ -229,5 +381,10 @@ class TubeProver:
                 assumptions, reward_range=widened_by(assumptions.reward_range, factor)
             )
         found = replace(self, assumptions=assumptions, deadline=deadline)
-        found.formulas = self.formulas
+        found.formulas, found._controllers = self.formulas, self._controllers
         return found
+
+
+def _first_stop(cover: Cover, subject: str) -> InvalidInputError:
+    node = min((leg.last for leg in legs_of(cover.runs) if leg.last.stop), key=lambda own: own.step)
+    return stopped(cover.root.run.tubes, node, subject)

@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from cautio import checker
 from cautio.assumptions.declared import Action, Assumptions, Scope
 from cautio.audit.whole import audit
-from cautio.certificates.format import Certificate, CertifiedQuestion
+from cautio.certificates.format import Certificate, CertifiedQuestion, OpenBox
 from cautio.certificates.question import assumptions_in
 from cautio.data.lookup import Lookup, lookup
 from cautio.data.sample import Sample
@@ -41,7 +41,7 @@ from cautio.values import LARGEST_NUMBER
 
 
 class Claim(TypedDict, total=False):
-    """One bound, or both. A regret comes with the chosen sequence's lower bound."""
+    """Bounds and verdicts. A regret comes with the chosen sequence's lower bound."""
 
     lower_bound: float
     upper_bound: float
@@ -50,6 +50,11 @@ class Claim(TypedDict, total=False):
     regret: float
     proved_optimal: bool
     among: list[Action]
+    mean_lower_bound: float
+    mean_upper_bound: float
+    constraints: list[dict[str, Any]]
+    goal: dict[str, Any]
+    proved_part: list[OpenBox]
 
 
 class VerifyAnswer(TypedDict):

@@ -12,9 +12,11 @@ from cautio.certificates.question import assumptions_in
 from cautio.certificates.zonotope import assumptions_in_tube
 from cautio.data.lifting import joint
 from cautio.data.sample import Sample
+from cautio.formulas.names import Names
 from cautio.lipschitz.problem import pose
 from cautio.numerics.deadlines import Deadline
 from cautio.operations.assumed import ActionSpace, box_of_inputs, require_labels
+from cautio.operations.requirements import goal_of
 from cautio.reachability.plant import Plant
 
 NO_REWARD = "The certificate bounds a logged reward, and the data have none."
@@ -30,7 +32,11 @@ def objection(whole: Sample, certificate: Any, deadline: Deadline) -> str | None
     if not whole.has_successors and not question.get("episodes_end"):
         return "The data have terminal rows, and the certificate does not allow for an end."
     is_open = whole.has_unexplained_ends or (whole.may_terminate and "region" in question)
-    if is_open and len(question["actions"]) > 1 and "episodes_end" not in question:
+    if (
+        is_open
+        and (len(question.get("actions", ())) or question["horizon"]) != 1
+        and "episodes_end" not in question
+    ):
         return "Episodes may end in these data, and the certificate does not state episodes_end."
     if space and certificate["proof"]["kind"] == "lifted":
         return _to_lifted(whole, space, question, deadline)
@@ -67,7 +73,8 @@ def _to_zonotopes(whole: Sample, question: Any, deadline: Deadline) -> str | Non
         modes[label] = mode._replace(
             dynamics=tuple(outputs[: coordinates.states]), reward=mode.reward and outputs[-1]
         )
-    audit_taylor(Plant(printed, replace(assumptions, modes=modes), names, stated), deadline)
+    goal = goal_of(question.get("goal"), Names(coordinates, names[: coordinates.count]))
+    audit_taylor(Plant(printed, replace(assumptions, modes=modes), names, stated), deadline, goal)
     return None
 
 

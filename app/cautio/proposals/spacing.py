@@ -34,8 +34,11 @@ _HELD_OUT_GAPS, _FURTHEST = 0.99, 1.5
 _SLOW_RUNS = 1.3
 
 
-def max_distances(sample: Sample, noise: float) -> dict[Action, float]:
-    """For each action. They and `noise`, one step's, are in the sample's scaled units."""
+def max_distances(sample: Sample, noise: float, is_sparse: bool = False) -> dict[Action, float]:
+    """For each action. They and `noise`, one step's, are in the sample's scaled units.
+
+    Where the log `is_sparse`, only the limits that do not come from its spacing apply.
+    """
     d, table = sample.dimension, sample.tree.table
     some = sample.as_logged(list(range(0, len(table), math.ceil(len(table) / _MOST_ROWS))))
     geometry, units = geometry_of(some[:, :d], some[:, d:-1]), np.array(deviations(table[:, :d]))
@@ -52,17 +55,22 @@ def max_distances(sample: Sample, noise: float) -> dict[Action, float]:
     for action, code in sample.codes.items():
         rows = rows_of(sample, code)
         states = table[rows[:: math.ceil(len(rows) / _MOST_ROWS)], :d] / units
-        gap = stretch * _gap(states, geometry, noise / stretch) if geometry.free else _LARGEST
+        gap = (
+            stretch * _gap(states, geometry, noise / stretch, is_sparse)
+            if geometry.free
+            else _LARGEST
+        )
         # Rounded states leave gaps of one digit, however many they are.
         found[action] = float(f"{max(min(gap, 0.5 * to_level), 1.5 * sample.state.error):.3g}")
     return found
 
 
 def sparsest(sample: Sample, held_out: Ints, actions: list[Action]) -> float:
-    """How far a row may reach between runs, which can be much further apart than their rows."""
+    """How far a row may reach where the log is sparse: as far as held-out rows are from it."""
     d, table = sample.dimension, sample.tree.table
     usual, found = math.exp(np.log(deviations(table[:, :d])).mean()), []
     dense, is_held_out = max_distances(sample, 0.0), np.isin(sample.rows, held_out)
+    banded = max_distances(sample, 0.0, is_sparse=True)
     some = table[:: len(table) // _MOST_ROWS + 1]
     # No row speaks for another level than its own.
     if geometry_of(some[:, :d], some[:, d:-1]).levels:
@@ -75,18 +83,20 @@ def sparsest(sample: Sample, held_out: Ints, actions: list[Action]) -> float:
             return 0.0
         to_runs, to_rows = KDTree(old).query(new)[0], np.median(_nearest(old, 2)[0][:, 1])
         apart = np.median(to_runs) / to_rows if to_rows else 0.0
-        reach = min(dense[action] * apart**2, np.quantile(to_runs, _HELD_OUT_GAPS))
-        found.append(min(reach, _FURTHEST * usual) if apart > _SLOW_RUNS else 0.0)
+        # Slow runs look like thin bands, and can be much further apart than their rows.
+        between_runs = dense[action] * apart**2 if apart > _SLOW_RUNS else 0.0
+        reach = min(max(banded[action], between_runs), np.quantile(to_runs, _HELD_OUT_GAPS))
+        found.append(min(reach, _FURTHEST * usual))
     return float(f"{min(found):.3g}")
 
 
-def _gap(states: Floats, geometry: Geometry, noise: float) -> float:
+def _gap(states: Floats, geometry: Geometry, noise: float, is_sparse: bool) -> float:
     """All lengths are in standard deviations."""
     k, distinct = len(geometry.free) - len(geometry.circles), np.unique(states, axis=0)
     # Repeats count here: a place that was never visited among them is a hole, not a gap.
     usual = np.median(_nearest(states, _NEIGHBOURS + 1)[0][:, -1])
     wider = np.quantile(_nearest(distinct, _NEIGHBOURS + 1)[0][:, -1], _WIDER_GAPS)
-    gap = min(max(usual, min(wider, max(noise, _FINE))), _LARGEST)
+    gap = min(max(usual, min(wider, max(noise, _FINE)), _LARGEST * is_sparse), _LARGEST)
     if k == 1:
         return float(gap)
     around = distinct[_nearest(distinct, _BAND_ROWS_FOR_EACH_DIMENSION * (k + 1))[1]]

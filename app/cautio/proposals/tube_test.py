@@ -56,9 +56,7 @@ def back_test_tubes(
         # One step more than is taken, so that the last state is enclosed too.
         tubes = Tubes(plant, Specification(start, horizon + 1, 1.0, {}), without_grace(deadline))
         try:
-            node = tubes.follow(
-                Fixed(choices[t % len(steps)], tubes.inputs) for t in range(horizon)
-            )
+            node = tubes.follow(Fixed(choices, coordinates), horizon)
         except ContradictionError:
             return _Trial(0.0, True)
         is_miss, total = False, 0.0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.formulas.enclosure import ERROR
-from cautio.formulas.program import Enclosure
+from cautio.formulas.program import Enclosure, Program
 from cautio.numerics.arrays import Floats
 from cautio.reachability.zonotope import Zonotope, around
 
@@ -43,7 +43,7 @@ def cases_of(whole: Zonotope, branches: Branches) -> list[Case]:
             box = whole.box.copy()
             for j, _, low, high, _ in chosen:
                 box[:, j] = min(low, high), max(low, high)
-            part = around(box, box.shape[1] - 1)
+            part = around(box, range(box.shape[1] - 1))
         cases.append(Case({j: k for j, k, *_ in chosen}, part))
     return cases
 
@@ -62,6 +62,20 @@ def turned_back(part: Zonotope, shifts: dict[int, float]) -> Zonotope:
     forms[rows, 0] -= by
     box[:, rows] += np.outer([-1, 1], slack) - by
     return Zonotope(forms, box)
+
+
+def enclosed(
+    program: Program, branches: Branches, on: Zonotope, step: int, label: object = None
+) -> Enclosure:
+    """A formula sees each periodic variable in its principal branch, as the log has it."""
+    number = float(label) if isinstance(label, int | float) else math.nan
+    if not (read := {j: own for j, own in branches.items() if j in program.rows}):
+        return program.enclose(*on, step, number)
+    cases, found = cases_of(on, read), []
+    for turns, part in cases:
+        shifts = {j: k * read[j][1] for j, k in turns.items()}
+        found.append(program.enclose(*turned_back(part, shifts), step, number))
+    return joined(on, cases, found)
 
 
 def joined(whole: Zonotope, cases: list[Case], found: list[Enclosure]) -> Enclosure:

@@ -19,11 +19,15 @@ def unexcited_along(plant: Plant, node: Node) -> list[str]:
         return []
     nodes, count = node.path()[1 :: node.step // _STEPS_SEEN + 1], plant.coordinates.states
     worst = max(nodes, key=lambda own: np.abs(own.state.forms[:count, -count:]).sum(), default=node)
-    boxes = [own.joint for own in {id(own): own for own in (*nodes[:1], worst)}.values()]
+    boxes = [
+        move.joint
+        for own in {id(own): own for own in (*nodes[:1], worst)}.values()
+        for move in own.moves
+    ]
     boxes += (
         [node.stop.box] if node.stop and node.stop.cause in ("distance", "undetermined") else []
     )
-    return [*{name: None for box in boxes if box is not None for name in _unexcited(plant, box)}]
+    return [*{name: None for box in boxes for name in _unexcited(plant, box)}]
 
 
 def _unexcited(plant: Plant, box: Floats) -> list[str]:

@@ -15,7 +15,7 @@ from cautio.reachability.neighbours import offset
 from cautio.reachability.zonotope import interval_of, radius_of
 
 # Columns of `LocalModel.notes`.
-_DISTURBANCE, _FIRST_ERROR, _OWN_PERIOD = range(3)
+_DISTURBANCE, _FIRST_ERROR, _OWN_PERIOD, _ENOUGH = range(4)
 # A lemma serves while its error is within this factor of what a new one should give.
 _AS_GOOD = 1.25
 _MOST_KEPT = 1024
@@ -37,6 +37,11 @@ class Bank:
 
     def __init__(self) -> None:
         self._held: dict[object, tuple[list[Lemma], Floats]] = {}
+
+    def copy(self) -> "Bank":
+        found = Bank()
+        found._held = self._held.copy()
+        return found
 
     def add(self, key: object, lemma: Lemma) -> None:
         lemmas, centres = self._held.get(key) or ([], np.empty((0, len(lemma.centre))))
@@ -73,11 +78,19 @@ class LocalModel(NamedTuple):
 
     @classmethod
     def empty(
-        cls, disturbances: list[float], periods: Floats, variables: int, terms: int
+        cls,
+        disturbances: list[float],
+        periods: Floats,
+        enough: list[float],
+        variables: int,
+        terms: int,
     ) -> "LocalModel":
-        """`periods` are those of the outputs themselves."""
+        """`periods` are those of the outputs themselves.
+
+        An error of `enough` needs no better lemma.
+        """
         count = len(disturbances)
-        notes = np.column_stack([disturbances, np.full(count, -1.0), periods])
+        notes = np.column_stack([disturbances, np.full(count, -1.0), periods, enough])
         return cls(
             (None,) * count, np.zeros((count, variables)), np.zeros((count, 2, terms)), notes
         )
@@ -150,7 +163,9 @@ def image(
         found[i, 0], bounds[i, ERROR] = value + turns, (error + noise) * (1 + 1e-9)
         if notes[i, _FIRST_ERROR] == np.inf:
             notes[i, _FIRST_ERROR] = bounds[i, ERROR]
-        elif not bounds[i, ERROR] <= _AS_GOOD * min(at_centre + noise, 2 * notes[i, _FIRST_ERROR]):
+        elif notes[i, _FIRST_ERROR] < 0.0 or not bounds[i, ERROR] <= max(
+            _AS_GOOD * min(at_centre + noise, 2 * notes[i, _FIRST_ERROR]), notes[i, _ENOUGH]
+        ):
             return found, bounds, i
         bounds[i, LOW], bounds[i, HIGH] = interval_of(found, i, bounds[i, ERROR])
     return found, bounds, -1

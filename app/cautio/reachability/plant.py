@@ -88,7 +88,8 @@ class Plant:
         order = max(own.order for mode in modes for own in mode.outputs)
         if math.comb(n + order, order) > MOST_TERMS:
             raise _too_many(math.comb(n + order, order), "terms", MOST_TERMS)
-        self.terms, self.is_audited = monomials(n, order), False
+        self.terms = monomials(n, order)
+        self.audited = set[str | None]()  # the goals with which the audit has passed
         self.observations: Observations = observations_of(
             whole, self.coordinates, assumptions.domain
         )
@@ -107,12 +108,16 @@ class Plant:
     def mode(self, label: Label) -> TaylorMode:
         return self.assumptions.modes[label]
 
-    def blank_model(self, outputs: Sequence[Output]) -> LocalModel:
+    def blank_model(self, outputs: Sequence[Output], precision: float = 0.0) -> LocalModel:
+        """A lemma serves while its error is under this share of its variable's spread."""
+        enough = [precision and precision * own.points.spreads.item(own.number) for own in outputs]
         periods = np.array(
             [self.periods[own.number] if own.rows.own >= 0 else 0.0 for own in outputs]
         )
         disturbances = [own.smoothness.disturbance for own in outputs]
-        return LocalModel.empty(disturbances, periods, len(self.names), len(self.terms.factors))
+        return LocalModel.empty(
+            disturbances, periods, enough, len(self.names), len(self.terms.factors)
+        )
 
     def local_model(
         self,

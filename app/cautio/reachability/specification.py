@@ -1,6 +1,7 @@
-"""What is asked of a run: where it starts, how long it is, and what it earns."""
+"""What is asked of a run: where it starts, how long it is, what it earns, and what it must keep
+to.
+"""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,13 +10,26 @@ import numpy as np
 from cautio.formulas.enclosure import ERROR
 from cautio.formulas.program import Enclosure, Program
 from cautio.numerics.arrays import Floats
-from cautio.reachability.branches import between, cases_of, joined, turned_back
+from cautio.reachability.branches import between, cases_of, enclosed, joined, turned_back
 from cautio.reachability.local_model import Bank, Lemma, LocalModel
 from cautio.reachability.plant import Label, Plant
 from cautio.reachability.zonotope import Zonotope
 
 # The local models that a run has in use, by what they are of.
 Held = dict[object, LocalModel]
+
+
+# A horizon that no tube reaches.
+FOREVER = 10**9
+
+
+class Constraint(NamedTuple):
+    """It is about the steps from `first` to `last`."""
+
+    holds: Program
+    first: int
+    last: int
+    has_action: bool
 
 
 class Reward(NamedTuple):
@@ -30,6 +44,10 @@ class Specification:
     discount: float
     # The reward under each label. Without one it is the logged reward, if that is assumed of.
     formulas: dict[Label, Program]
+    constraints: tuple[Constraint, ...] = ()
+    goal: Program | None = None
+    goal_reward: float = 0.0
+    has_return: bool = True
 
     def reward(
         self, plant: Plant, label: Label, joint: Zonotope, step: int, held: Held, bank: Bank | None
@@ -38,24 +56,11 @@ class Specification:
             return Reward(between(np.zeros(1), np.zeros(1), joint.forms.shape[1]))
         if label not in self.formulas:
             return _logged_reward(plant, label, joint, held, bank)
-        found = enclosed(self.formulas[label], plant, joint, step, label)
+        found = enclosed(self.formulas[label], plant.coordinates.branches, joint, step, label)
         if noise := plant.mode(label).formula_disturbance:
             room = noise + 2.0**-50 * (noise + np.abs(found.bounds).max())
             found.bounds[0, ERROR:] += room, -room, room
         return Reward(found)
-
-
-def enclosed(program: Program, plant: Plant, on: Zonotope, step: int, label: Label) -> Enclosure:
-    """A formula sees each periodic variable in its principal branch, as the log has it."""
-    number = math.nan if label is None or isinstance(label, str) else float(label)
-    branches = {j: own for j, own in plant.coordinates.branches.items() if j in program.rows}
-    if not branches:
-        return program.enclose(*on, step, number)
-    cases, found = cases_of(on, branches), []
-    for turns, part in cases:
-        shifts = {j: k * branches[j][1] for j, k in turns.items()}
-        found.append(program.enclose(*turned_back(part, shifts), step, number))
-    return joined(on, cases, found)
 
 
 def _logged_reward(

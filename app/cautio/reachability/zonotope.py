@@ -1,11 +1,13 @@
 """Zonotopes: a centre, plus generators that are each weighed by some number in [−1, 1]."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from cautio.formulas.enclosure import ERROR, HIGH, LOW
-from cautio.numerics.arrays import ROUNDOFF, Floats
+from cautio.formulas.program import Enclosure
+from cautio.numerics.arrays import ROUNDOFF, Floats, Ints
 from cautio.numerics.jit import inner, kernel
 from cautio.numerics.outwards import FLOOR, down, up
 
@@ -13,7 +15,8 @@ _BASIS_DIGITS = 6
 
 
 class Zonotope(NamedTuple):
-    """Its rows are the state's variables, the inputs, and last the return so far.
+    """Its rows are the state's variables, the inputs, any of a controller, and last the return
+    so far.
 
     The true values are in the `box` too, which can be the narrower of the two.
     """
@@ -29,30 +32,60 @@ class Merge(NamedTuple):
     basis: Floats
 
 
-def around(box: Floats, generators: int) -> Zonotope:
-    """With a generator for each of the first rows. The others must be points."""
+def around(box: Floats, rows: Sequence[int]) -> Zonotope:
+    """With a generator for each of these rows. The others must be points."""
     centre = 0.5 * (box[0] + box[1])
     radius = np.maximum(box[1] - centre, centre - box[0]) * (1 + 4 * ROUNDOFF)
-    forms = np.column_stack([centre, np.diag(radius)[:, :generators]])
+    forms = np.column_stack([centre, np.diag(radius)[:, [*rows]]])
     return Zonotope(np.ascontiguousarray(forms), np.ascontiguousarray(box))
 
 
 @kernel
 def advanced(
-    forms: Floats, images: Floats, bounds: Floats, reward: Floats, weight: float
+    forms: Floats, images: Floats, bounds: Floats, reward: Floats, weight: float, places: Ints
 ) -> tuple[Floats, Floats]:
-    """The next set: the `images` with a generator for each error, and the reward added."""
+    """The next set: the `images` in these rows, with a generator for each error, and the reward
+    added.
+    """
     (rows, width), count = forms.shape, len(images)
     found, box = np.zeros((rows, width + count)), np.zeros((2, rows))
     for i in range(count):
         for j in range(width):
-            found[i, j] = images[i, j]
-        found[i, width + i] = bounds[i, ERROR]
-        box[0, i], box[1, i] = bounds[i, LOW], bounds[i, HIGH]
+            found[places[i], j] = images[i, j]
+        found[places[i], width + i] = bounds[i, ERROR]
+        box[0, places[i]], box[1, places[i]] = bounds[i, LOW], bounds[i, HIGH]
     for j in range(width):
         found[rows - 1, j] = forms[rows - 1, j] + weight * reward[0, j]
     box[0, rows - 1], box[1, rows - 1] = interval_of(found, rows - 1, 0.0)
     return found, box
+
+
+def placed(on: Zonotope, first: int, values: Enclosure) -> Zonotope:
+    """With the values in the rows from `first` on, and a generator for each one's error."""
+    return Zonotope(*_placed(*on, first, *values))
+
+
+@kernel
+def _placed(
+    forms: Floats, box: Floats, first: int, values: Floats, bounds: Floats
+) -> tuple[Floats, Floats]:
+    (rows, width), count = forms.shape, len(values)
+    found, ends = np.zeros((rows, width + count)), box.copy()
+    for i in range(rows):
+        for j in range(width):
+            found[i, j] = values[i - first, j] if first <= i < first + count else forms[i, j]
+    for i in range(count):
+        found[first + i, width + i] = bounds[i, ERROR]
+        ends[0, first + i], ends[1, first + i] = bounds[i, LOW], bounds[i, HIGH]
+    return found, ends
+
+
+def hull(boxes: Iterable[Floats]) -> Floats:
+    first, *others = boxes
+    if not others:
+        return first
+    every = np.array([first, *others])
+    return np.array([every[:, 0].min(axis=0), every[:, 1].max(axis=0)])
 
 
 @inner

@@ -15,6 +15,7 @@ from string import Template
 import pytest
 import yaml
 
+from cautio.numerics.kernel_files import writable_folder
 from cautio.server.settings import Settings
 from tests.helpers import ROOT
 from tests.processes import connected, free_port, needed, unprivileged
@@ -76,6 +77,10 @@ class Replay:
                 p.split("=") for p in Template(rest).substitute(self.variables).split()
             )
         elif name == "RUN" and "useradd" not in rest:
+            if rest == "cautio compile":
+                # Compiling them all again would take minutes, and this checkout has done it once.
+                shutil.copytree(writable_folder(), self.root / "made")
+                self.shell(f'install -D -m 644 -t "$NUMBA_CACHE_DIR" {self.root}/made/*.kernel')
             self.shell(rest)
         elif name in ("CMD", "HEALTHCHECK"):
             self.commands[name] = json.loads(rest[rest.index("[") :])

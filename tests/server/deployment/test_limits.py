@@ -11,6 +11,7 @@ LOWERED = {
     "max_dimensions": 100,
     "max_actions": 4,
     "max_horizon": 5,
+    "max_tube_horizon": 8,
     "max_time_limit": 500,
     "max_job_time_limit": 7,
     "max_ranking": 16,

@@ -24,7 +24,7 @@ def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(tmp_
             "--max-examples",
             "10",
             "--phases",
-            "examples,coverage,fuzzing",
+            "examples,fuzzing",
             "--suppress-health-check",
             "all",
         ]

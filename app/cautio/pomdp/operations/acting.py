@@ -117,7 +117,6 @@ def _act(policy: Policy, actions: Names, situation: Situation, deadline: Deadlin
     return _answer(actions, policy.chances(memory, len(history))[0], followed)
 
 
-@operation
 def act(request: ActionRequest, call: Call) -> ActionAnswer:
     """A policy's action after a history, with no model."""
     (actions,), (observations,), _ = alphabet = Alphabet.of_policy(request.policy)

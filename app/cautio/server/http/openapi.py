@@ -26,6 +26,7 @@ from cautio.server.store.jobs import Status
 
 _REFERENCE = "#/components/schemas/"
 _ACTION = {"anyOf": [{"type": "string"}, {"type": "number", "format": "double"}]}
+_CHOICE = {"anyOf": [*_ACTION["anyOf"], {"items": _ACTION["anyOf"][1], "type": "array"}]}
 
 
 def _page(name: str, field: str, entry: type) -> type:
@@ -56,7 +57,10 @@ class _ClientSchema(GenerateJsonSchema):
         options = union.get("anyOf", [])
         if not all("$ref" in option for option in options):
             # An action: whole numbers are numbers too.
-            return {"anyOf": [option for option in options if option.get("type") != "integer"]}
+            has_numbers = any(option.get("type") == "number" for option in options)
+            return {
+                "anyOf": [own for own in options if own.get("type") != "integer" or not has_numbers]
+            }
         return {"oneOf": options, "discriminator": {"propertyName": "kind"}}
 
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -87,7 +91,7 @@ def openapi_document() -> dict[str, Any]:
     )
     schemas = definitions["$defs"]
     _map_kinds(schemas, schemas)
-    schemas = _with_named_actions(schemas) | {"Action": _ACTION}
+    schemas = _with_named_actions(schemas) | {"Action": _ACTION, "Choice": _CHOICE}
     # Pydantic would write the certificate's fields out again, which gives clients a second type.
     schemas["VerifyRequest"]["properties"]["certificate"] = {"$ref": _REFERENCE + "Certificate"}
     paths = _service_paths()
@@ -278,6 +282,8 @@ def _with_named_actions(value: Any) -> Any:
         return value
     if value.get("anyOf") == _ACTION["anyOf"]:
         return {"$ref": _REFERENCE + "Action"}
+    if value.get("anyOf") == _CHOICE["anyOf"]:
+        return {"$ref": _REFERENCE + "Choice"}
     return {key: _with_named_actions(item) for key, item in value.items()}
 
 
@@ -286,8 +292,12 @@ def _map_kinds(value: Any, schemas: dict[str, Any]) -> None:
     if isinstance(value, dict):
         if "discriminator" in value:
             names = [option["$ref"].removeprefix(_REFERENCE) for option in value["oneOf"]]
+            kinds = [schemas[name]["properties"].get("kind", {}).get("const") for name in names]
             value["discriminator"]["mapping"] = {
-                schemas[name]["properties"]["kind"]["const"]: _REFERENCE + name for name in names
+                kind: _REFERENCE + name for kind, name in zip(kinds, names, strict=True)
             }
+            if None in kinds:
+                value["anyOf"] = value.pop("oneOf")
+                del value["discriminator"]
         for item in value.values():
             _map_kinds(item, schemas)

@@ -9,8 +9,8 @@ from typing import Any, Literal, NoReturn, NotRequired
 import orjson
 from typing_extensions import TypedDict
 
-from cautio.assumptions.declared import Action
 from cautio.catalogue import resolve
+from cautio.certificates.format import Choice
 from cautio.errors import (
     AuditTimeError,
     ContradictionError,
@@ -33,7 +33,7 @@ class BestSoFar(TypedDict):
     """`lower_bound` is proved already. No more time can raise it above `limit`."""
 
     verdict: NotRequired[Literal["chosen", "cannot_tell"]]
-    actions: NotRequired[list[Action] | None]
+    actions: NotRequired[list[Choice] | None]
     lower_bound: float
     steps_on_range: NotRequired[int]
     limit: float | None

@@ -79,7 +79,18 @@ class Work:
                     )
                 last = now
 
-        return replace(call_in(self.store, self.settings, self.switch), report=report)
+        def advance(share: float) -> None:
+            nonlocal last
+            if (now := clock.now()) - last >= _REPORT_SECONDS and not isinstance(
+                self.request, BatchRequest
+            ):
+                with suppress(StorageError):
+                    self.store.jobs.advance(self.job.id, min(share, 0.99))
+                last = now
+
+        return replace(
+            call_in(self.store, self.settings, self.switch), report=report, advance=advance
+        )
 
     def _ask(self, kind: str, time_limit: float | None) -> Any:
         request = self.request.model_copy(update={"time_limit": time_limit})
@@ -201,7 +212,7 @@ def _is_cut_short(answer: Any) -> bool:
 def best_of(answer: Any) -> BestSoFar | None:
     if "policy" in answer and "upper_bound" in answer:
         return {"lower_bound": answer["lower_bound"], "limit": answer["upper_bound"]}
-    if not answer.keys() >= {"lower_bound", "status", "actions"}:
+    if not answer.keys() >= {"lower_bound", "status", "actions"} or answer["lower_bound"] is None:
         return None
     # More time may tighten this sequence's bound, or find another sequence.
     own = 0.0 if answer["status"] == "solved" else answer.get("gap")
