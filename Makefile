@@ -33,6 +33,7 @@ bench: .venv/.dev
 
 paper: .venv/.dev
 	$(BIN)/python -m experiments.paper
+	$(BIN)/python -m experiments.controller
 
 slides: .venv/.dev
 	$(BIN)/python -m experiments.slides $(ONLY)

@@ -3,6 +3,7 @@ import sys
 from benchmarks import (
     audit,
     bounds,
+    controllers,
     decisions,
     deployment,
     derivatives,
@@ -33,6 +34,7 @@ SUITES = {
     "real-systems": real_systems,
     "derivatives": derivatives,
     "linear": linear,
+    "controllers": controllers,
     "user-path": user_path,
     "dryer": dryer,
     "deployment": deployment,
