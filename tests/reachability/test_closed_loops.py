@@ -223,6 +223,20 @@ def test_a_thermostat_keeps_its_band_and_no_narrower_one(horizon):
     ).is_proved
 
 
+def test_a_broken_constraint_costs_neither_the_others_nor_the_return_for_ever():
+    constraints = ["x[0] >= 0.2", "x[0] < 0.4", "x[0] <= 0.4"]
+    question = {
+        "policy": {"formula": ["-x[0]"]},
+        "horizon": "forever",
+        "discount": 0.8,
+        "reward": "x[0]",
+        "max_pieces": 1,
+    }
+    answer = checked(tank(), initial_set=START, constraints=constraints, **question, **VALVE)
+    assert [own.verdict for own in answer.constraints] == ["violated", "unknown", "proved"]
+    assert answer.lower_bound < answer.upper_bound
+
+
 def test_the_largest_output_chooses_a_label():
     scores = {"layers": [{"weights": [[1], [-1]], "bias": [-20, 20]}], "labels": ["rest", "heat"]}
     answer = checked(
@@ -481,6 +495,5 @@ def test_http_jobs_and_the_command_agree_with_the_library(server, tmp_path):
         1,
         "Not proved: room > 18.9, first at step 3.",
     )
-    assert (
-        "Not proved: x[0] > 18.9" in CliRunner().invoke(app, ["verify", f"{tmp_path}/c.json"]).output
-    )
+    verified = CliRunner().invoke(app, ["verify", f"{tmp_path}/c.json"])
+    assert "Not proved: x[0] > 18.9" in verified.output

@@ -64,7 +64,10 @@ def _failing(run: Run) -> Node:
     """The end of the tube that stops first, or else of the one with the least margin."""
     return min(
         (leg.last for leg in run.legs),
-        key=lambda own: (own.step if own.stop else np.inf, min(own.watches, default=(0.0,))[0]),
+        key=lambda own: (
+            own.step if own.stop else np.inf,
+            min((w.margin for w in own.watches), default=0.0),
+        ),
     )
 
 

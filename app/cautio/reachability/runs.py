@@ -22,6 +22,8 @@ _Key = tuple[int | None, bytes]
 _MOST_LIVE = 8
 # A loop is first tried after the steps that carry 99% of the discount, within these limits.
 _FIRST_TRY, _TAIL = (32, 512), 0.01
+# After this many times as long, any loop will do.
+_PATIENCE = 8
 # How much an invariant box is grown each time, and how often: without rules, and with them.
 _GROWTH, _ROUNDS = (0.25, 0.01), (3, 40)
 
@@ -58,11 +60,16 @@ class Run:
         run = cls(tubes, policy, [Leg(start, start)], parts)
         until = asked.horizon if asked.horizon < FOREVER else run._first_try(most_steps)
         live = run._extended([*run.legs], until)
-        while asked.horizon == FOREVER and live and not (run._is_steady and run._closed(live)):
-            if (
-                until >= most_steps
-                or any(own.last.stop for own in run.legs)
-                or _is_doubted(own.last for own in run.legs)
+        patience = min(_PATIENCE * until, most_steps)
+        while asked.horizon == FOREVER and live:
+            # A later loop is narrower, so one that loses a constraint is not taken at once.
+            lost = _doubted(own.last for own in run.legs)
+            if run._is_steady and run._closed(
+                live, {*range(len(asked.constraints))} if until >= patience else lost
+            ):
+                break
+            if until >= (patience if lost else most_steps) or any(
+                own.last.stop for own in run.legs
             ):
                 for leg in live:
                     leg.last = replace(leg.last, stop=Stop("unsettled", leg.last.state.box))
@@ -140,8 +147,11 @@ class Run:
         )
         return max([min(steps, most_steps), *changes])
 
-    def _closed(self, live: list[Leg]) -> bool:
-        """Look for boxes from which tubes come back into those boxes, and go on in them."""
+    def _closed(self, live: list[Leg], may_lose: set[int]) -> bool:
+        """Look for boxes from which tubes come back into those boxes, and go on in them.
+
+        They must keep all constraints but those that it `may_lose`.
+        """
         like, ending = live[0].last, {leg: self._parts(leg.last) for leg in live}
         recent = [
             node for leg in self.legs for node in leg.last.path() if 4 * node.step >= 3 * like.step
@@ -150,8 +160,8 @@ class Run:
         boxes = {key: self._grown(box, _GROWTH[self.parts]) for key, box in seen.items()}
         for _ in range(_ROUNDS[self.parts]):
             started = self._restarted(like, boxes)
-            landings = {leg: self._landing(leg, boxes, 2 * like.step) for leg in started.values()}
-            if any(leg.last.stop for leg in landings) or _is_doubted(leg.last for leg in landings):
+            landings = {leg: self._landing(leg, boxes, may_lose) for leg in started.values()}
+            if not all(landings.values()):
                 return False
             if not (
                 beyond := [parts for parts in landings.values() if not _is_inside(parts, boxes)]
@@ -165,19 +175,21 @@ class Run:
                 )
         return False
 
-    def _landing(self, leg: Leg, boxes: dict[_Key, Floats], until: int) -> dict[_Key, Floats]:
-        """Follow it until it is inside the boxes, or has to be parted."""
+    def _landing(
+        self, leg: Leg, boxes: dict[_Key, Floats], may_lose: set[int]
+    ) -> dict[_Key, Floats]:
+        """Follow it until it is inside the boxes, or has to be parted. It is empty if it fails."""
         while True:
             self._advance(leg)
-            if leg.last.stop or _is_doubted([leg.last]):
+            if leg.last.stop or _doubted([leg.last]) - may_lose:
                 return {}
             parts = self._parts(leg.last)
-            if len(parts) > 1 or leg.last.step >= until or _is_inside(parts, boxes):
+            if len(parts) > 1 or leg.last.step >= 2 * leg.first.step or _is_inside(parts, boxes):
                 return parts
 
 
-def _is_doubted(nodes: Iterable[Node]) -> bool:
-    return any(watch.doubted is not None for node in nodes for watch in node.watches)
+def _doubted(nodes: Iterable[Node]) -> set[int]:
+    return {i for node in nodes for i, own in enumerate(node.watches) if own.doubted is not None}
 
 
 def _hulls(listed: Iterable[dict[_Key, Floats]]) -> dict[_Key, Floats]:
