@@ -27,7 +27,7 @@ ROOT = Path(__file__).parent.parent
 _SETTINGS = Settings()
 OPERATIONS = {path: operation_at(path) for path in PATHS}
 ABOUT_LOGS = {
-    path: own for path, own in OPERATIONS.items() if "pomdp" not in own.request.__module__
+    path: own for path, own in OPERATIONS.items() if "transitions" in own.request.model_fields
 }
 METHODS = ["cgrl", "trust-region", "lagrangian", "exact"]
 REFERENCE = [
