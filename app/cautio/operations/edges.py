@@ -96,7 +96,7 @@ def stopped(tubes: Tubes, node: Node, subject: str) -> InvalidInputError:
             steps_covered=node.step,
         )
     if cause == "region":
-        spreads = next(iter(plant.observations.modes.values())).spreads[:states]
+        spreads = plant.observations.spreads[:states]
         names = [*zip(coordinates.variables, plant.names, strict=True)]
         return _outside(progress, box[:, :states], plant.domain[:, :states], spreads, names, "")
     if cause == "distance":

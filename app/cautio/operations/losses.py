@@ -13,7 +13,7 @@ from cautio.reachability.policies import Controller
 from cautio.reachability.runs import Run
 from cautio.reachability.splitting import Cover, Piece
 from cautio.reachability.tube import Node
-from cautio.reachability.zonotope import hull
+from cautio.reachability.zonotope import hull, middle
 
 _MOST_LISTED = 32
 # A lemma whose error is within this many times the noise could gain little from more rows.
@@ -81,20 +81,21 @@ def _what_failed(run: Run, node: Node) -> tuple[int | None, str]:
             return own.step, f"constraints[{i}] may be broken at step {own.step}."
     if node.stop:
         return node.step, stopped(run.tubes, node, "the run").detail
-    return (
-        None,
-        f"The goal {'is' if found[-1].verdict == 'violated' else 'may'} not "
-        f"{'be ' * (found[-1].verdict != 'violated')}reached in time.",
-    )
+    is_missed = found[-1].verdict == "violated"
+    return None, f"The goal {'is not' if is_missed else 'may not be'} reached in time."
+
+
+def _is_narrow(plant: Plant, box: Floats) -> bool:
+    d = plant.coordinates.states
+    return bool((np.ptp(box[:, :d], axis=0) < _NARROW * plant.observations.spreads[:d]).all())
 
 
 def _cause(run: Run, node: Node) -> Cause:
     plant, stop = run.tubes.plant, node.stop
     if any(own.verdict == "violated" for own in findings([run])):
         return "controller"
-    d, spreads = plant.coordinates.states, next(iter(plant.observations.modes.values())).spreads
-    is_narrow = (np.ptp(node.state.box[:, :d], axis=0) < _NARROW * spreads[:d]).all()
-    if stop and is_narrow:
+    d, spreads = plant.coordinates.states, plant.observations.spreads
+    if stop and _is_narrow(plant, node.state.box):
         return "controller" if stop.cause in ("region", "unsettled") else "missing_data"
     sensor = run.policy.sensor_error if isinstance(run.policy, Controller) else None
     error = noise = 0.0
@@ -111,7 +112,7 @@ def _least_known(plant: Plant, node: Node) -> Place | None:
     """Where a narrow tube stopped, or else the step that added the most error while it was
     narrow.
     """
-    d, spreads = plant.coordinates.states, next(iter(plant.observations.modes.values())).spreads
+    spreads = plant.observations.spreads
     places: list[tuple[float, Label, Floats]] = [
         (
             sum(own.first_error / spreads[own.output] for own in filter(None, move.dynamics)),
@@ -126,12 +127,10 @@ def _least_known(plant: Plant, node: Node) -> Place | None:
         if node.stop and node.stop.cause in ("distance", "undetermined")
         else []
     )
-    narrow = [
-        own for own in places if (np.ptp(own[2][:, :d], axis=0) < _NARROW * spreads[:d]).all()
-    ]
+    narrow = [own for own in places if _is_narrow(plant, own[2])]
     if not places:
         return None
     _, label, box = max(narrow or places[:1], key=lambda own: own[0])
-    centre = plant.as_logged(np.tile(box.mean(axis=0), (2, 1))).mean(axis=0).tolist()
+    centre = plant.as_logged(middle(box)).mean(axis=0).tolist()
     action: Action | list[float] = centre[plant.coordinates.count :] if label is None else label
     return {"state": centre[: plant.coordinates.logged], "action": action}

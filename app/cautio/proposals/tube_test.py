@@ -34,7 +34,7 @@ def back_test_tubes(
         observations_of(whole, coordinates, plant.assumptions.domain),
         coordinates.states,
     )
-    spreads = next(iter(observations.modes.values())).spreads[:count]
+    spreads = observations.spreads[:count]
     rows = np.concatenate(held.runs)
     stops = np.cumsum([*map(len, held.runs)]).repeat([*map(len, held.runs)])
     variables = observations.variables_of(table[rows], whole.rows[rows])

@@ -87,6 +87,11 @@ class Observations:
                 )
         return variables
 
+    @property
+    def spreads(self) -> Floats:
+        """Of the variables under the first mode, as a rough unit for each."""
+        return next(iter(self.modes.values())).spreads
+
     def is_inside(self, variables: Floats) -> NDArray[np.bool_]:
         low, high = self.domain
         return np.asarray(((low <= variables) & (variables <= high)).all(axis=1))

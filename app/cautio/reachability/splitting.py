@@ -12,7 +12,7 @@ import numpy as np
 from cautio.errors import TimeLimitError, UndefinedError
 from cautio.numerics.arrays import Floats
 from cautio.numerics.cores import map_on_cores
-from cautio.numerics.deadlines import Deadline, share_of, without_grace
+from cautio.numerics.deadlines import share_of, without_grace
 from cautio.reachability.findings import (
     Worst,
     constraint_finding,
@@ -25,6 +25,7 @@ from cautio.reachability.findings import (
 from cautio.reachability.policies import Controller, Policy
 from cautio.reachability.runs import Leg, Run
 from cautio.reachability.tube import Node, Tubes
+from cautio.reachability.zonotope import middle
 
 # A piece whose centre fails is halved only this often, to map the part that holds.
 _MAPPED = 5
@@ -133,8 +134,8 @@ class Splitter:
             return other if is_settled(other) else run
         return run
 
-    def _from(self, piece: Piece, box: Floats, deadline: Deadline | None = None) -> Run:
-        return self._run(piece.run.tubes.forked(deadline or self._searching), box)
+    def _from(self, piece: Piece, box: Floats) -> Run:
+        return self._run(piece.run.tubes.forked(self._searching), box)
 
     def _refine(self, cover: Cover) -> None:
         """In rounds, so that the result does not depend on which thread is first."""
@@ -150,7 +151,7 @@ class Splitter:
             steps += sum(own.run.steps for own in level)
 
     def _try_centre(self, piece: Piece) -> None:
-        piece.centre = self._from(piece, np.tile(piece.box.mean(axis=0), (2, 1)))
+        piece.centre = self._from(piece, middle(piece.box))
 
     def _is_worth_halving(self, piece: Piece) -> bool:
         if self._effort.for_mean and piece.share * _FOR_MEAN > 1.5:
@@ -184,11 +185,7 @@ class Splitter:
         if not self._effort.is_exact:
             return
         root, asked = cover.root, self._tubes.specification
-        known = [
-            Piece(own.box.mean(axis=0)[None].repeat(2, 0), own.centre)
-            for own in root.preorder()
-            if own.centre
-        ]
+        known = [Piece(middle(own.box), own.centre) for own in root.preorder() if own.centre]
         known += root.leaves
         for i in range(len(asked.constraints)):
             if (
@@ -225,7 +222,7 @@ def _influences(run: Run) -> Floats:
     """
     plant = run.tubes.plant
     d, found = plant.coordinates.states, np.zeros(plant.coordinates.states)
-    spreads = next(iter(plant.observations.modes.values())).spreads[:d]
+    spreads = plant.observations.spreads[:d]
     for node in run.legs[0].last.path():
         if node.merge:
             break

@@ -80,6 +80,11 @@ def _placed(
     return found, ends
 
 
+def middle(box: Floats) -> Floats:
+    """As a box with no width."""
+    return np.tile(box.mean(axis=0), (2, 1))
+
+
 def hull(boxes: Iterable[Floats]) -> Floats:
     first, *others = boxes
     if not others:
