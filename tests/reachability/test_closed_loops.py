@@ -497,3 +497,27 @@ def test_http_jobs_and_the_command_agree_with_the_library(server, tmp_path):
     )
     verified = CliRunner().invoke(app, ["verify", f"{tmp_path}/c.json"])
     assert "Not proved: x[0] > 18.9" in verified.output
+
+
+def test_continuous_actions_and_a_formula_go_through_every_interface(server, tmp_path):
+    rng = np.random.default_rng(0)
+    x, u = rng.uniform(-1, 1, (2, 400))
+    np.savez(file := tmp_path / "log.npz", level=x, action=u, next_level=0.5 * np.sin(x) + 0.2 * u)
+    limit = {"of": "level", "by": ["level", "level"], "at_most": 0.5}
+    assumed = {
+        "derivatives": {"order": 2, "others": 0, "entries": [limit]},
+        "action_space": {"low": [-1], "high": [1]},
+    }
+    question = {"initial_state": [0.3], "actions": [0.25, -0.5], "reward": "level", **assumed}
+    (tmp_path / "assumed.json").write_text(json.dumps(assumed))
+    options = f"--start 0.3 --actions 0.25,-0.5 --reward level --assume {tmp_path}/assumed.json"
+    with Client(str(server.base_url)) as client:
+        log = client.read(file)
+        found = [client.bound(log, **question), client.submit("bounds", log, **question).wait()]
+    found.append(
+        json.loads(CliRunner().invoke(app, ["bound", str(file), *options.split(), "--json"]).stdout)
+    )
+    truth = 0.3 + 0.5 * np.sin(0.3) + 0.05
+    assert all(truth - 0.001 < own["lower_bound"] <= truth for own in found)
+    varied = cautio.sensitivity(file, threshold=truth - 0.001, vary=["derivatives"], **question)
+    assert 1 < varied.proved_up_to < varied.fails_at
