@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from cautio.checker.filters import Filter
+from cautio.data.filters import after_history
 from cautio.interface.uploads import Log, Model
 from cautio.library import Library
 from cautio.lipschitz.methods import bound
@@ -66,6 +68,7 @@ def _zonotopes() -> None:
     }
     # Long enough to look for an earlier lemma.
     _LIBRARY.bound(log, [0.3], [-1, 1] * 16, reward="obs^2", **assumed)
+    after_history([Filter(0, 0.5, 1, 0.0, 1.0)], np.zeros((1, 1)), 1, None)
     network = {"layers": [{"weights": [[-1.0]], "bias": [0.0], "activation": "tanh"}]}
     _LIBRARY.bound(log, [0.3], policy={"network": network}, horizon=2, reward="obs", **assumed)
 

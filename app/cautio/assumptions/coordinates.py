@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cautio.checker.filters import Exogenous, Filter, Known, known_dynamics
 from cautio.numerics.arrays import Floats
 
 
@@ -36,6 +37,23 @@ class Coordinates:
     inputs: int = 0
     angles: tuple[Angle, ...] = ()
     periods: tuple[Period, ...] = ()
+    # With either of these there are no angles and no periods.
+    filters: tuple[Filter, ...] = ()
+    exogenous: tuple[Exogenous, ...] = ()
+
+    @cached_property
+    def measured(self) -> int:
+        """The logged coordinates are these, and then the filters' stages."""
+        return self.logged - sum(own.length for own in self.filters)
+
+    @cached_property
+    def known(self) -> dict[int, Known]:
+        """By variable, the dynamics that are not learnt from the log."""
+        return known_dynamics(self.filters, self.exogenous, self.measured)
+
+    @cached_property
+    def learnt(self) -> list[int]:
+        return [j for j in range(self.states) if j not in self.known]
 
     @property
     def count(self) -> int:

@@ -36,10 +36,13 @@ class Smoothness(NamedTuple):
         )
 
 
+UNUSED = Smoothness(1, 0.0)
+
+
 class TaylorMode(NamedTuple):
     """All that is assumed under one label, or under all continuous actions."""
 
-    dynamics: tuple[Smoothness, ...]
+    dynamics: tuple[Smoothness, ...]  # with UNUSED for the variables that are not learnt
     reward: Smoothness | None = None  # of the logged reward, where that is the one to bound
     formula: str | None = None  # or else the reward, with the variables by number
     formula_disturbance: float = 0.0
@@ -63,6 +66,7 @@ class TaylorAssumptions:
     # Of the logged coordinates and then the inputs, for distances to the data.
     scale: Vector = field(default_factory=tuple)
     where_sparse: float = 0.0  # `max_distance_where_sparse`
+    before: tuple[float, ...] | None = None  # `actions_before`
 
     def __hash__(self) -> int:
         return hash((self.coordinates, self.domain, *self.modes.values(), self.reward_range))

@@ -54,7 +54,12 @@ def audit_taylor(plant: Plant, deadline: Deadline, goal: Program | None = None) 
         return f"taylor.{name.hexdigest()[:32]}", limits
 
     def due() -> list[Output]:
-        return [o for own in plant.outputs.values() for o in own if not passes.holds(*record(o))]
+        return [
+            o
+            for label in plant.outputs
+            for o in plant.assumed_of(label)
+            if not passes.holds(*record(o))
+        ]
 
     def run(output: Output) -> None:
         audit_output(plant, output, deadline)
@@ -233,11 +238,12 @@ def _may_be_at(goal: Program | None, plant: Plant, box: Floats) -> bool:
 
 def one_step(plant: Plant, label: Label, variables: Floats) -> Enclosure | None:
     """From a logged row, whose variables are rounded. None if the other rows cannot tell."""
-    outputs = plant.outputs[label][: plant.coordinates.states]
+    outputs = plant.learnt[label]
     box = np.pad(variables + np.outer([-1, 1], plant.rounding), ((0, 0), (0, 1)))
+    point = around(box, range(len(variables)))
     try:
-        return plant.local_model(
-            outputs, plant.blank_model(outputs), around(box, range(len(variables)))
-        )[1]
+        return plant.with_known(
+            plant.local_model(outputs, plant.blank_model(outputs), point)[1], point
+        )
     except UndeterminedError:
         return None

@@ -98,6 +98,10 @@ class CertifiedQuestion(TypedDict):
     rounding: NotRequired[list[float]]
     angles: NotRequired[list[AngleOf]]
     periods: NotRequired[list[PeriodOf]]
+    filters: NotRequired[list[dict[str, float]]]
+    exogenous: NotRequired[list[dict[str, float]]]
+    actions_before: NotRequired[list[float]]
+    history: NotRequired[dict[str, Any]]
 
 
 class CitedTransition(TypedDict):

@@ -1,16 +1,18 @@
 """Write a zonotope tube as a certificate of version 3."""
 
+import math
 from typing import Any, cast
 
 import numpy as np
 
 from cautio.assumptions.coordinates import Angle, Coordinates, Period
 from cautio.assumptions.declared import Region
-from cautio.assumptions.taylor import Smoothness, TaylorAssumptions, TaylorMode
+from cautio.assumptions.taylor import UNUSED, Smoothness, TaylorAssumptions, TaylorMode
 from cautio.certificates.claims import claims_of, stated_box
 from cautio.certificates.first_order import Citations
 from cautio.certificates.format import Certificate
 from cautio.certificates.question import region_of
+from cautio.checker.filters import Exogenous, Filter
 from cautio.reachability.local_model import Lemma
 from cautio.reachability.plant import Label, Output, Plant
 from cautio.reachability.policies import Controller
@@ -192,6 +194,15 @@ def _question(tubes: Tubes, asked: dict[str, Any], point: list[float] | None) ->
         question["periods"] = [
             own._asdict() | {"of": f"x[{own.of}]"} for own in coordinates.periods
         ]
+    if coordinates.filters:
+        question["filters"] = [own._asdict() for own in coordinates.filters]
+    if assumptions.before:
+        question["actions_before"] = [*assumptions.before]
+    if coordinates.exogenous:
+        question["exogenous"] = [
+            {k: x for k, x in own._asdict().items() if x < math.inf}
+            for own in coordinates.exogenous
+        ]
     if assumptions.has_region:
         question["region"] = stated_box(coordinates, plant.domain)
     if assumptions.has_region or (
@@ -213,10 +224,17 @@ def _mode(plant: Plant, label: Label, has_own_formula: bool) -> dict[str, Any]:
         return _head(plant.coordinates, output.number) | own
 
     mode, found = plant.mode(label), dict[str, Any]({} if label is None else {"action": label})
-    found["outputs"] = [*map(stated, plant.outputs[label])]
+    found["outputs"] = [*map(stated, plant.assumed_of(label))]
     found |= {"reward": mode.formula} if has_own_formula and mode.formula else {}
     return found | (
         {"reward_disturbance": mode.formula_disturbance} if mode.formula_disturbance else {}
+    )
+
+
+def filters_in(question: Any) -> tuple[Filter, ...]:
+    return tuple(
+        Filter(own["of"], float(own["pole"]), own["length"], float(own["low"]), float(own["high"]))
+        for own in question.get("filters", ())
     )
 
 
@@ -235,7 +253,14 @@ def assumptions_in_tube(question: Any) -> TaylorAssumptions:
         Period(number(own["of"]), float(own["low"]), float(own["high"]))
         for own in question.get("periods", ())
     )
-    coordinates = Coordinates(count - len(angles), len(space["low"]), angles, periods)
+    coordinates = Coordinates(
+        count - len(angles),
+        len(space["low"]),
+        angles,
+        periods,
+        filters_in(question),
+        tuple(Exogenous(**own) for own in question.get("exogenous", ())),
+    )
     stated = question.get("region", dict.fromkeys(space, [None] * count))
     sides = zip(
         region_of(stated["low"], stated["high"]), (space["low"], space["high"]), strict=True
@@ -261,6 +286,7 @@ def assumptions_in_tube(question: Any) -> TaylorAssumptions:
             for own in entry["outputs"]
         }
         formula = entry.get("reward", question.get("reward"))
+        outputs |= dict.fromkeys(coordinates.known, UNUSED)
         dynamics = tuple(outputs[i] for i in coordinates.variables[: coordinates.states])
         return TaylorMode(dynamics, None if formula else outputs.get(-1), formula)
 

@@ -123,7 +123,7 @@ def enclosures_of(plant: Plant, boxes: list[Floats], labels: list[Label]) -> lis
     """Of the logged coordinates and then the angles, as a log would have them."""
     if not boxes:
         return []
-    coordinates, d = plant.coordinates, plant.coordinates.logged
+    coordinates, d = plant.coordinates, plant.coordinates.measured
     logged = [plant.as_logged(box) for box in boxes]
     distances = [plant.distance(label, box)[0] for label, box in zip(labels, logged, strict=True)]
     low, high = np.array(logged).transpose(1, 0, 2)[:, :, : coordinates.count]

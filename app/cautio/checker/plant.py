@@ -10,6 +10,7 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 from cautio.checker.elementary import BITS, ONE, PI, Interval, fixed, fixed_above, value
+from cautio.checker.filters import MOST_STAGES, Exogenous, Filter, known_dynamics
 from cautio.checker.formula import COS, SIN, Formula, FormulaError
 from cautio.checker.reading import Action, Json, RejectedError
 from cautio.checker.size import MOST_TERMS, MOST_UNKNOWNS, require_at_most
@@ -83,12 +84,59 @@ class Plant:
         question["rounding"].require(min(self.rounding) >= 2, "is negative")
         for j in range(self.states - len(self.angles), self.states):
             self.rounding[j] += _ANGLE_ERROR
+        self._read_known(question)
         self.modes: dict[Label, Mode] = {}
         for entry in question["assumptions"]:
             label = self.label(entry)
             entry.require(label not in self.modes, "repeats an action")
             self.modes[label] = self._mode(entry, entry.get("reward") or question.get("reward"))
         self.rows = [self._row(row) for row in certificate["transitions"]]
+
+    def _read_known(self, question: Json) -> None:
+        listed = [own.only(*Filter._fields) for own in question.get("filters") or ()]
+        lengths = [own["length"].index(MOST_STAGES + 1) for own in listed]
+        self.measured = self.logged - require_at_most(question, sum(lengths), MOST_STAGES, "stages")
+        question.require(self.measured > 0 and all(lengths), "has no room for its filters")
+        self.filters = [
+            Filter(
+                own["of"].index(self.measured + self.inputs),
+                own["pole"].number(0),
+                length,
+                own["low"].number(),
+                own["high"].number(),
+            )
+            for own, length in zip(listed, lengths, strict=True)
+        ]
+        exogenous = [
+            Exogenous(
+                own.only(*Exogenous._fields)["of"].index(self.measured),
+                own["low"].number(),
+                own["high"].number(),
+                own["change"].number(0) if "change" in own else math.inf,
+            )
+            for own in question.get("exogenous") or ()
+        ]
+        is_proper = all(own.pole < 1 and own.low <= own.high for own in self.filters) and all(
+            own.low <= own.high for own in exogenous
+        )
+        question.require(
+            is_proper and len({own.of for own in exogenous}) == len(exogenous),
+            "has a filter or an exogenous input that is not one",
+        )
+        question.require(not (self.branches and (listed or exogenous)), "has filters beside angles")
+        if "actions_before" in question:
+            question["actions_before"].vector(self.inputs)
+        self.known = {
+            j: (
+                self.formula(Json(text, question, "filters")),
+                fixed_above(noise),
+                fixed(low),
+                fixed_above(high),
+            )
+            for j, (text, noise, low, high) in known_dynamics(
+                self.filters, exogenous, self.measured
+            ).items()
+        }
 
     def label(self, entry: Json) -> Label:
         entry.require(not (self.inputs and "action" in entry), "has a label")

@@ -134,16 +134,27 @@ class Stepper:
         self._observe(tube, options, True)
         for label, joint, memory, rule, _ in options:
             self._require_inside(step, joint[:n])
-            lemmas = [in_use.get((rule, label, i)) for i in range(plant.states * goes_on)]
-            step.require(None not in lemmas, "lacks a lemma for the next state")
-            images = [self._successor(own[-1], joint[:n]) for own in lemmas if own]
+            images = [
+                self._successor(step, j, in_use.get((rule, label, j)), joint[:n])
+                for j in range(plant.states * goes_on)
+            ]
             reward = self._reward(
                 step, label, joint[:n], tube.step, in_use.get((rule, label, plant.states), [])
             )
             outcomes.append([*images, *memory, reward])
         return outcomes
 
-    def _successor(self, lemma: Lemma, joint: list[Form]) -> Form:
+    def _successor(
+        self, step: Json, output: int, lemmas: list[Lemma] | None, joint: list[Form]
+    ) -> Form:
+        if output in self.plant.known:
+            formula, noise, least, most = self.plant.known[output]
+            terms, error, low, high = enclosed(self.plant, formula, joint, 0, None)
+            step.require(low - noise <= most and least <= high + noise, "leaves an exogenous range")
+            return Form(terms, error + noise, max(low - noise, least), min(high + noise, most))
+        step.require(lemmas is not None, "lacks a lemma for the next state")
+        assert lemmas
+        lemma = lemmas[-1]
         periods = ((j, self.plant.branches[j][1]) for j in self.plant.wrapping)
         return image(
             lemma,

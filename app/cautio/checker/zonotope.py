@@ -8,16 +8,19 @@ from typing import Any
 from cautio.checker.affine import Form
 from cautio.checker.elementary import ONE, Interval, fixed, fixed_above
 from cautio.checker.exact import float_below
+from cautio.checker.filters import LONGEST_HISTORY, after_history
 from cautio.checker.lemma import read_lemma
 from cautio.checker.plant import Plant
 from cautio.checker.policy import Policy
 from cautio.checker.reading import Json
+from cautio.checker.size import require_at_most
 from cautio.checker.specification import Specification
 from cautio.checker.stepping import Stepper, Tube, boxed
 
 _RUN = ("initial_state", "initial_set", "actions", "policy", "horizon", "discount", "reward")
 _PLANT = ("assumptions", "rounding", "action_space", "angles", "periods", "region", "reward_range")
 _ASKED = ("episodes_end", "constraints", "goal", "goal_reward")
+_PAST = ("filters", "exogenous", "actions_before", "history")
 _BOUNDS = {"lower_bound": 0, "upper_bound": 1, "mean_lower_bound": 0, "mean_upper_bound": 1}
 
 
@@ -31,7 +34,7 @@ def require_reached(claim: Json, sign: int, proved: Fraction) -> None:
 class Proof:
     def __init__(self, certificate: Json, most_steps: int, tick: Callable[[], None]) -> None:
         question, proof = (
-            certificate["question"].only(*_RUN, *_PLANT, *_ASKED),
+            certificate["question"].only(*_RUN, *_PLANT, *_ASKED, *_PAST),
             certificate["proof"],
         )
         self.plant = plant = Plant(certificate, tick)
@@ -55,6 +58,8 @@ class Proof:
             else question["initial_set"]
         )
         self._start = plant.box(start, False)
+        if history := question.get("history"):
+            self._require_start_after(history.only("states", "actions", "actions_before"))
         # By tube: what it shows, the tubes that it leads into, and those that it comes back to.
         self.tubes, self.later, self.again = (
             dict[int, Tube](),
@@ -66,6 +71,25 @@ class Proof:
             for index, box, share in self._pieces(proof["splits"])
         }
         self.covering = [*self.tubes]
+
+    def _require_start_after(self, history: Json) -> None:
+        plant, count = self.plant, history["actions"].length()
+        *states, last = history["states"].matrix(
+            require_at_most(history, count, LONGEST_HISTORY, "steps") + 1, plant.measured
+        )
+        actions = history["actions"].matrix(count, plant.inputs)
+        before = (
+            history["actions_before"].vector(plant.inputs) if "actions_before" in history else None
+        )
+        rows = [(*x, *u) for x, u in zip(states, actions, strict=True)]
+        box = [
+            *((fixed(x), fixed_above(x)) for x in last),
+            *after_history(plant.filters, rows, plant.measured, before, plant.tick),
+        ]
+        is_held = len(box) == len(self._start) and all(
+            a <= low and high <= b for (low, high), (a, b) in zip(box, self._start, strict=True)
+        )
+        history.require(is_held, "leads to states outside the initial set")
 
     def _pieces(self, splits: Json) -> Iterator[tuple[Json, list[Interval], Fraction]]:
         """In preorder, with the lower part first: a split is a variable and a value, and a leaf

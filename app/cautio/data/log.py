@@ -18,6 +18,8 @@ from cautio.numerics.packing import digest_of, next_array, pack, unpack
 
 # Bits of `Log.flags`. The numbers are part of the stored format.
 TERMINAL, TIMEOUT, ENDS_EPISODE, NO_SUCCESSOR, NO_HISTORY = 1, 2, 4, 8, 16
+# The row is the first after a gap, or after rows that were dropped: its run began earlier.
+RESUMES = 32
 
 
 @dataclass
@@ -141,8 +143,14 @@ class Log:
             )
         ends = np.flatnonzero(() if is_plain else self.flags & ENDS_EPISODE)
         is_series = len(ends) > 0 and bool((self.flags[ends] & NO_SUCCESSOR).mean() > 0.5)
+        firsts = np.append(0, ends[ends < len(self.flags) - 1] + 1)
+        firsts = self.in_file(firsts[self.flags[firsts] & RESUMES == 0])
         sample.course = Course(
-            self.file_rows, self.in_file(ends), self.in_file(self.unexplained_ends), is_series
+            self.file_rows,
+            self.in_file(ends),
+            self.in_file(self.unexplained_ends),
+            is_series,
+            firsts,
         )
         if len(left_out):
             actions = [self.actions[code] for code in self.codes[left_out].tolist()]

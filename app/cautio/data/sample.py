@@ -51,6 +51,14 @@ class Course(NamedTuple):
     last_rows: Ints = _NO_ROWS  # of episodes
     unexplained_ends: Ints = _NO_ROWS  # early, with nothing to say whether by termination
     is_series: bool = False  # whether successors were taken from the next row
+    first_rows: Ints = _NO_ROWS  # of runs, where the log has their very beginning
+
+    def positions_of(self, rows: Ints) -> Ints:
+        """In time order, among all the log's rows."""
+        if self.order is None:
+            return rows
+        sorter = np.argsort(self.order)
+        return sorter[self.order.searchsorted(rows, sorter=sorter)]
 
 
 def action_order(action: Action) -> tuple[bool, Action]:
@@ -173,11 +181,7 @@ class Sample:
 
     def in_time_order(self) -> Ints:
         """The rows of the table, oldest first."""
-        order = self.whole.course.order
-        if order is None:
-            return np.argsort(self.rows)
-        sorter = np.argsort(order)
-        return np.argsort(sorter[order.searchsorted(self.rows, sorter=sorter)])
+        return np.argsort(self.whole.course.positions_of(self.rows))
 
     def stretches(self) -> Ints:
         """For each row of the table, a number that it shares with up to 50 rows of its episode."""
@@ -267,7 +271,7 @@ class Sample:
         terminal = np.isin(rows, np.append(terminal_rows, self.rows[self.terminal]))
         joined = Sample(table, codes, [*labels], precision=self._same_precision, terminal=terminal)
         joined.rows, joined.unlinked = rows[joined.rows], rest
-        return self._describing(joined)
+        return self.describing(joined)
 
     def _variant(self) -> "Sample":
         """The same index, with nothing that was worked out from it."""
@@ -280,7 +284,8 @@ class Sample:
     def _same_precision(self, _: Floats) -> Floats:
         return self.precision
 
-    def _describing(self, other: "Sample") -> "Sample":
+    def describing(self, other: "Sample") -> "Sample":
+        """Give a sample of the same log what is known of that log."""
         other.coordinates, other.course = self.coordinates, self.course
         other.printing_errors, other.has_reward = self.printing_errors, self.has_reward
         other.continuous, other.input_names = self.continuous, self.input_names
@@ -328,7 +333,7 @@ class Sample:
         )
         origins = rows[part.rows]
         part.rows = self.rows[origins]
-        return self._describing(part), origins
+        return self.describing(part), origins
 
     def thinned(self, stride: int) -> "Sample":
         """Every stride-th transition of each action, in tree order, so spread over the states."""

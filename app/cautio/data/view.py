@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cautio.assumptions.declared import Scope
+from cautio.data.filters import Filtering, filtered
 from cautio.data.log import Log
 from cautio.data.sample import Sample
 from cautio.numerics.packing import digest_of
@@ -15,18 +16,22 @@ _VIEWS_KEPT = 8
 class View(NamedTuple):
     scope: Scope
     is_terminating: bool = False  # whether the question declares that episodes end
+    filtering: Filtering | None = None  # with no scope
 
     @property
     def name(self) -> str:
         """Under which its audits are stored."""
-        return self.scope.name + "terminating" * self.is_terminating
+        filters = digest_of([repr(self.filtering)], [])[:24] if self.filtering else ""
+        return self.scope.name + filters + "terminating" * self.is_terminating
 
     @property
     def source(self) -> "View":
         """The view that this one is made from. The log as it stands is its own source."""
-        return View(Scope(), self.is_terminating and any(self.scope))
+        return View(Scope(), self.is_terminating and bool(any(self.scope) or self.filtering))
 
     def of(self, source: Sample) -> Sample:
+        if self.filtering:
+            return filtered(source, self.filtering)
         return source.within(self.scope) if any(self.scope) else source.terminating()
 
 

@@ -108,3 +108,11 @@ def stacked(found: list[Enclosure]) -> Enclosure:
     return (
         found[0] if len(found) == 1 else Enclosure(*map(np.concatenate, zip(*found, strict=True)))
     )
+
+
+def noisy(found: Enclosure, noise: float) -> Enclosure:
+    """Of one quantity, which it changes."""
+    if noise:
+        room = noise + 2.0**-50 * (noise + np.abs(found.bounds).max())
+        found.bounds[0] += room, -room, room
+    return found

@@ -36,7 +36,7 @@ from cautio.interface.encoding import (
     runs_in,
     with_networks,
 )
-from cautio.interface.states import angle_names, by_name, in_order
+from cautio.interface.states import added_names, by_name, in_order
 from cautio.interface.uploads import Episodes, History, Log, Model, Upload, steps
 from cautio.values import Method
 
@@ -116,7 +116,7 @@ class Calls(ABC):
     def ask(self, kind: str, source: Source = None, **fields: Any) -> Any:
         """Any question, by its path after /v1/."""
         log, request = self._request(source, fields)
-        names = [*log["coordinates"], *angle_names(fields)] if log.get("coordinates") else []
+        names = [*log["coordinates"], *added_names(fields)] if log.get("coordinates") else []
         return typed(kind, self._answer(kind, encoded(request)), names)
 
     def _request(self, source: Source, fields: Mapping[str, Any]) -> tuple[Mapping[str, Any], Any]:

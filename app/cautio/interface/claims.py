@@ -155,6 +155,11 @@ def statement(claim: Any, question: Any) -> str:
         if box is None
         else f"anywhere in {json.dumps(box)}"
     )
+    if history := assumed.pop("history", None):
+        start = (
+            f"({spelt(history['states'][-1])}), after its history of "
+            f"{len(history['actions'])} steps,"
+        )
     sides = ("lower_bound", "at least", at_least), ("upper_bound", "at most", at_most)
     bound = " and ".join(
         f"{words} {shown(claim[side])}" for side, words, shown in sides if side in claim

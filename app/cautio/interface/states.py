@@ -19,7 +19,18 @@ def by_name(value: Any) -> dict[Any, Any] | None:
     return None if names is None else {name: value[name] for name in names}
 
 
-def angle_names(fields: Mapping[str, Any]) -> list[str]:
+def added_names(fields: Mapping[str, Any]) -> list[str]:
+    """Of the coordinates that follow the logged ones: the filters' stages, or the angles."""
+    if isinstance(filters := fields.get("filters"), list) and filters:
+        counts = (
+            (own.get("name"), own.get("length", 1)) for own in filters if isinstance(own, Mapping)
+        )
+        return [
+            f"{name}{k + 1}"
+            for name, count in counts
+            if count in range(100)
+            for k in range(int(count))
+        ]
     listed = fields.get("angles")
     return (
         [str(own.get("name")) for own in listed if isinstance(own, Mapping)]
@@ -31,7 +42,7 @@ def angle_names(fields: Mapping[str, Any]) -> list[str]:
 def in_order(fields: Mapping[str, Any], coordinates: Callable[[], Sequence[str]]) -> dict[str, Any]:
     """Records and tables become lists. A region may leave coordinates open."""
 
-    angles = angle_names(fields)
+    angles = added_names(fields)
 
     def listed(state: Any, field: str, may_be_open: bool = False) -> Any:
         if (labelled := by_name(state)) is None:
@@ -61,6 +72,8 @@ def in_order(fields: Mapping[str, Any], coordinates: Callable[[], Sequence[str]]
     for box in (box for box in _BOXES if isinstance(fields.get(box), Mapping)):
         sides = fields[box].items()
         ordered[box] = {side: listed(v, f"{box}.{side}", box != "box") for side, v in sides}
+    if isinstance(history := fields.get("history"), Mapping) and "states" in history:
+        ordered["history"] = {**history, "states": rows(history["states"], "history.states")}
     if "initial_states" in fields:
         ordered["initial_states"] = rows(fields["initial_states"], "initial_states")
     return {**fields, **ordered}

@@ -8,10 +8,11 @@ from pydantic import Field
 from cautio.assumptions import declared as core
 from cautio.audit.whole import reward_extremes
 from cautio.certificates.question import region_of
+from cautio.checker.filters import MOST_STAGES
 from cautio.data.sample import Sample
 from cautio.errors import InvalidInputError, UnknownActionError
 from cautio.operations.context import require_length
-from cautio.questions.fields import Action, Number, Request, Size, State
+from cautio.questions.fields import Action, Choice, Number, Request, Size, State
 from cautio.values import LARGEST_NUMBER, LONGEST_NAME
 
 Sizes = Annotated[list[Size], Field(min_length=1, fail_fast=True)]
@@ -51,6 +52,13 @@ class Derivative(Request):
     at_most: Size
 
 
+class Dependence(Request):
+    """This output depends on no other coordinate or input."""
+
+    of: Name
+    on: Annotated[list[Name], Field(max_length=1024, fail_fast=True)]
+
+
 class Derivatives(Request):
     """Limits on the size of each partial derivative of one order, in the data's own units."""
 
@@ -58,6 +66,7 @@ class Derivatives(Request):
     others: Size
     """The limit on every derivative of this order that is not listed."""
     entries: list[Derivative] = Field(default_factory=list, max_length=100_000, fail_fast=True)
+    depends: list[Dependence] = Field(default_factory=list, max_length=1024, fail_fast=True)
 
 
 class Constants(Request):
@@ -114,7 +123,38 @@ class Period(Request):
     high: Number
 
 
+class FilterFields(Request):
+    """Stages s₁ … sₙ that join the state, as name1, name2, …: sⱼ′ = pole·sⱼ + (1 − pole)·sⱼ₋₁.
+
+    s₀ is `of`, an input or a coordinate. With a pole of 0 they are its lags.
+    """
+
+    name: Name
+    of: Name
+    pole: Annotated[float, Field(ge=0, le=0.9999)]
+    length: Annotated[int, Field(ge=1, le=MOST_STAGES)] = 1
+    low: Number | None = None
+    high: Number | None = None
+    """The range of `of` before the log and before a history. By default, that which is declared."""
+
+
+class ExogenousFields(Request):
+    """A coordinate that nobody controls. From step 1 on it can be anywhere in this range."""
+
+    of: Name
+    low: Number
+    high: Number
+    change: Size | None = None
+    """The most that it moves in a step. 0 is for a constant, such as a patient's weight."""
+
+
 class Assumed(Constants):
+    filters: list[FilterFields] = Field(
+        default_factory=list, max_length=MOST_STAGES, fail_fast=True
+    )
+    exogenous: list[ExogenousFields] = Field(default_factory=list, max_length=64, fail_fast=True)
+    actions_before: Choice | None = None
+    """The inputs that had long been held before each run of the log began."""
     action_space: ActionSpace | None = None
     """Actions are numbers, or lists of them, in this box. Without it they are labels."""
     action_scale: Annotated[list[Scale], Field(min_length=1, fail_fast=True)] | None = None

@@ -9,7 +9,7 @@ import numpy as np
 from cautio.assumptions.coordinates import Angle, Coordinates, Period
 from cautio.assumptions.declared import Action, KnownReward
 from cautio.assumptions.domain import domain_of
-from cautio.assumptions.taylor import Smoothness, TaylorAssumptions, TaylorMode
+from cautio.assumptions.taylor import UNUSED, Smoothness, TaylorAssumptions, TaylorMode
 from cautio.certificates.question import region_of
 from cautio.checker.formula import CONSTANT
 from cautio.data.sample import Sample
@@ -28,6 +28,7 @@ from cautio.operations.assumed import (
     range_of,
 )
 from cautio.operations.assumed import Region as Box
+from cautio.operations.assumed_filters import filtering_of, with_filters
 from cautio.operations.context import require_length
 
 # Each product of two doubles is rounded up by this.
@@ -35,6 +36,8 @@ _UP = 1 + 2.0**-50
 
 
 def names_of(request: Assumed, whole: Sample) -> Names:
+    if request.filters or request.exogenous:
+        return with_filters(request, whole)
     d, m = whole.dimension, len(request.action_space.low) if request.action_space else 0
     plain, taken = Names(Coordinates(d), whole.coordinates), set[int]()
 
@@ -83,7 +86,12 @@ def taylor_assumptions(
     space = action_space_of(request, whole)
     if request.scale:
         require_length(request.scale, d, "scale")
-    scale = (*(request.scale or [1.0] * d), *(request.action_scale or [1.0] * coordinates.inputs))
+    stages = [1.0] * (coordinates.logged - d)
+    scale = (
+        *(request.scale or [1.0] * d),
+        *stages,
+        *(request.action_scale or [1.0] * coordinates.inputs),
+    )
     unlimited = Box(low=[None] * d, high=[None] * d)
     domain = domain_of(
         sides_of(request.region or unlimited, names, "region"), space, coordinates, whole.tree.table
@@ -120,15 +128,18 @@ def taylor_assumptions(
         limits,
         scale,
         request.max_distance_where_sparse,
+        filtering.before
+        if (filtering := filtering_of(coordinates, request.actions_before))
+        else None,
     )
 
 
 def sides_of(box: Box, names: Names, field: str) -> Floats:
-    """With a column for each angle too, which is open if the box has none."""
+    """With a column for each stage or angle too, which is open if the box has none."""
     coordinates = names.coordinates
     for name, side in (("low", box.low), ("high", box.high)):
         if len(side) != coordinates.count:
-            require_length(side, coordinates.logged, f"{field}.{name}")
+            require_length(side, coordinates.measured, f"{field}.{name}")
     padded = ([*side, *[None] * (coordinates.count - len(side))] for side in (box.low, box.high))
     sides = np.array(region_of(*padded))
     for i in np.flatnonzero(sides[0] > sides[1])[:1]:
@@ -144,7 +155,7 @@ class _Reader:
     ) -> None:
         self.has_return = has_return
         self.names, self.coordinates, self.whole = names, names.coordinates, whole
-        d, angles = whole.dimension, len(self.coordinates.angles)
+        d, angles = self.coordinates.logged, len(self.coordinates.angles)
         # By the number of a coordinate or an input.
         self.units = [*scale[:d], *[1.0] * angles, *scale[d:]]
 
@@ -175,6 +186,8 @@ class _Reader:
             raise InvalidInputError("angles and periods need derivatives.", field="derivatives")
 
         def smoothness(number: int | None) -> Smoothness:
+            if number in self.coordinates.known:
+                return UNUSED
             noises: dict[str, Any] = {
                 k: self._constant(layers, k, number) or 0.0 for k in ("tolerance", "disturbance")
             }
@@ -214,13 +227,13 @@ class _Reader:
             )
             raise InvalidInputError(f"{place} {fault}.", field=place)
 
-        for k, entry in enumerate(declared.entries):
-            place = f"{field}.entries[{k}]"
-            of = (
-                None
-                if entry.of == "reward"
-                else coordinates.variables[variable(entry.of, f"{place}.of")]
+        def output(name: str, place: str) -> int | None:
+            return (
+                None if name == "reward" else coordinates.variables[variable(name, f"{place}.of")]
             )
+
+        for k, entry in enumerate(declared.entries):
+            of = output(entry.of, place := f"{field}.entries[{k}]")
             by = tuple(
                 sorted(variable(name, f"{place}.by[{i}]") for i, name in enumerate(entry.by))
             )
@@ -232,6 +245,14 @@ class _Reader:
             for fault in filter(faults.get, faults):
                 raise InvalidInputError(f"{place} {fault}.", field=place)
             found[of][by] = entry.at_most
+        for k, own in enumerate(declared.depends):
+            limits = found.setdefault(output(own.of, place := f"{field}.depends[{k}]"), {})
+            causes = {variable(name, f"{place}.on[{i}]") for i, name in enumerate(own.on)}
+            if any(limit and not causes.issuperset(by) for by, limit in limits.items()):
+                raise InvalidInputError(
+                    f"{place} leaves out a variable that an entry has.", field=place
+                )
+            limits |= {(j,): 0.0 for j in range(len(coordinates.variables)) if j not in causes}
         return found
 
     def _constant(

@@ -43,24 +43,19 @@ def bounds_from_each(request: BoundsRequest, call: Call) -> BoundsAnswer:
     call.limits.require(len(starts), "max_batch", "initial_states", "states")
     prover = TubeProver.of(request, call, starts[0], "initial_states[0]")
     prover.check(request.decision, request.field)
+    asked = prover.asked(request.decision, request.field)
 
     def result(i: int) -> tuple[bytes, float | None, float | None, int]:
         nonlocal size
         call.advance(i / len(starts))
         own = prover.starting(starts[i], prover.deadline, f"initial_states[{i}]")
-        found: Any = own.summary(
-            cover := own.cover(request.decision, request.field), request.decision, True
-        )
+        found: Any = own.summary(cover := own.cover(asked), asked, True)
         bounds = (
             found["lower_bound"],
             found["upper_bound"],
             max(found["steps_on_range"], found["upper_steps_on_range"]),
         )
-        found |= (
-            own.evidence(cover, request.decision, request.field, request.upper)
-            if request.certificates
-            else {}
-        )
+        found |= own.evidence(cover, asked, request.upper) if request.certificates else {}
         encoded = bytes(
             memoryview(
                 orjson.dumps(

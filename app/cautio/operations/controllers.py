@@ -146,6 +146,11 @@ class ControllerReader:
             raise _fault(
                 field, "uses the action that it helps to choose. Keep the last action in memory"
             )
+        if formula.reads(range(names.coordinates.measured, names.coordinates.logged)):
+            raise _fault(
+                field,
+                "uses a filter, which is the plant's and is not measured. Keep its own in memory",
+            )
         try:
             if clip:
                 formula.clip(*clip)
@@ -154,7 +159,7 @@ class ControllerReader:
         return Program(formula, names, field, _FLOAT32 * self._is_rounded)
 
     def _inputs(self, given: NetworkFields, count: int, names: Names) -> list[Program]:
-        texts = given.inputs or [f"x[{i}]" for i in range(names.coordinates.logged)]
+        texts = given.inputs or [f"x[{i}]" for i in range(names.coordinates.measured)]
         if len(texts) != count:
             what = "inputs has" if given.inputs else "a state has"
             raise _fault(

@@ -1,17 +1,24 @@
 """What the data say about their own constants, and a proposal for all the assumptions."""
 
-from typing import NotRequired
+import math
+from typing import NotRequired, cast
 
 import numpy as np
+from pydantic import Field
 from typing_extensions import TypedDict
 
+from cautio.assumptions.coordinates import Coordinates
 from cautio.assumptions.declared import Action, Region
+from cautio.checker.filters import Exogenous
 from cautio.data.lifting import joint
 from cautio.data.sample import Sample
 from cautio.errors import InvalidInputError, TimeLimitError
+from cautio.formulas.names import Names
 from cautio.numerics.cores import single_threaded_blas
 from cautio.numerics.deadlines import Deadline, share_of
-from cautio.operations.assumed import ActionSpace, box_of_inputs, require_labels
+from cautio.operations.assumed import ActionSpace, ExogenousFields, box_of_inputs, require_labels
+from cautio.operations.assumed_filters import exogenous_of
+from cautio.operations.history import numbers_in
 from cautio.operations.proposed import (
     ProposedAngle,
     ProposedAssumptions,
@@ -19,6 +26,7 @@ from cautio.operations.proposed import (
     in_words,
     named_angles,
 )
+from cautio.operations.proposed_series import series_block, series_in_words, series_notes
 from cautio.operations.requests import DataRequest
 from cautio.proposals.back_test import BackTest
 from cautio.proposals.constants import MARGINS
@@ -30,8 +38,10 @@ from cautio.proposals.proposal import (
     propose,
     propose_for_either_end,
 )
+from cautio.proposals.series import propose_series, series_of
+from cautio.proposals.structures import Series
 from cautio.questions.call import Call
-from cautio.questions.fields import Count
+from cautio.questions.fields import Choice, Count
 from cautio.questions.operation import operation
 
 
@@ -42,6 +52,9 @@ class DiagnosticsRequest(DataRequest):
     """Whether the system can terminate, where the log does not show it."""
     action_space: ActionSpace | None = None
     """Propose assumptions for actions that are numbers in this box."""
+    actions_before: Choice | None = None
+    """The inputs that had long been held before each run of the log began."""
+    exogenous: list[ExogenousFields] = Field(default_factory=list, max_length=64, fail_fast=True)
 
 
 _NOTE = (
@@ -62,7 +75,16 @@ _EITHER_END = "These assumptions serve for true and for false."
 _CUT_OFFS_ONLY = (
     "These assumptions are for false, since there are none if those ends are terminations."
 )
+_SERIES_CAUTION = (
+    "Data can refute a model but never confirm it. A bound is a guarantee only if you "
+    "can vouch that "
+    "the plant stays within this noise of such a model, everywhere in the region and for "
+    "as long as you rely on it."
+)
 _EXAMPLES = 20
+# An enclosure in standard deviations that needs no filters, and the factor by which they must
+# narrow one.
+_NARROW_ENOUGH, _WORTH_A_HISTORY = 0.02, 1.5
 
 
 class OrderCandidate(TypedDict):
@@ -106,7 +128,16 @@ class Diagnostics(TypedDict):
 @operation
 def diagnostics(request: DiagnosticsRequest, call: Call) -> Diagnostics:
     """The smallest constants that the data allow, and a proposal for all assumptions."""
-    call.limits.require(request.horizon, "max_horizon", "horizon", "steps")
+    call.limits.require(
+        request.horizon,
+        "max_tube_horizon" if request.action_space else "max_horizon",
+        "horizon",
+        "steps",
+    )
+    if not request.action_space and (request.exogenous or request.actions_before is not None):
+        raise InvalidInputError(
+            "exogenous and actions_before need action_space here.", field="action_space"
+        )
     whole, deadline = request.sample(call, None, request.episodes_end), call.deadline(request)
     space = box_of_inputs(request.action_space, None, whole) if request.action_space else None
     # With continuous actions, constants are of the state and the action together.
@@ -121,11 +152,35 @@ def diagnostics(request: DiagnosticsRequest, call: Call) -> Diagnostics:
         "angles": named_angles(whole),
         "proposal": None,
     }
+    exogenous = (
+        exogenous_of(request.exogenous, Names(Coordinates(whole.dimension), whole.coordinates))
+        if request.exogenous
+        else ()
+    )
+    before = (
+        tuple(numbers_in(request.actions_before, len(space.low), "actions_before"))
+        if space and request.actions_before is not None
+        else None
+    )
     try:
         if not space:
             require_labels(whole)
         with single_threaded_blas():
-            answer["proposal"] = _proposal(whole, request, deadline, space)
+            series = (
+                series_of(whole, space, exogenous, before)
+                if space and not answer["angles"]
+                else None
+            )
+            proposal = (
+                _narrower(whole, request, deadline, space, series, exogenous)
+                if space and series
+                else _proposal(whole, request, deadline, space)
+            )
+        given = request.model_dump(
+            include={"exogenous", "actions_before", "episodes_end"}, exclude_defaults=True
+        )
+        proposal["assumptions"].update(cast(ProposedAssumptions, given))
+        answer["proposal"] = proposal
     except InvalidInputError as error:
         answer["no_proposal"] = " ".join([error.detail, *_unbounded(sample.unbounded_actions)])
     except TimeLimitError:
@@ -145,14 +200,64 @@ def _proposal(
 ) -> ProposalAnswer:
     horizon, episodes_end = request.horizon, request.episodes_end
     if episodes_end is not None or not whole.has_unexplained_ends:
-        answer = _described(propose(whole, horizon, deadline, space), whole, space)
-        if episodes_end is not None:
-            answer["assumptions"]["episodes_end"] = episodes_end
-        return answer
+        return _described(propose(whole, horizon, deadline, space), whole, space)
     either = propose_for_either_end(whole, horizon, deadline, space)
     answer = _described(either or propose(whole, horizon, deadline, space), whole, space)
     answer["notes"].insert(0, _DECLARE_ENDS + (_EITHER_END if either else _CUT_OFFS_ONLY))
     return answer
+
+
+def _narrower(
+    whole: Sample,
+    request: DiagnosticsRequest,
+    deadline: Deadline,
+    space: Region,
+    series: Series,
+    exogenous: tuple[Exogenous, ...],
+) -> ProposalAnswer:
+    """A model of the logged state is kept unless filters do far better, since it needs no
+    history.
+    """
+    try:
+        plain: ProposalAnswer | InvalidInputError = _proposal(
+            whole, request, share_of(deadline, 0.5), space
+        )
+    except (InvalidInputError, TimeLimitError) as error:
+        plain = (
+            error
+            if isinstance(error, InvalidInputError)
+            else InvalidInputError("Time ran out. Raise time_limit.")
+        )
+    size = math.inf if isinstance(plain, Exception) else _size(plain["back_test"])
+    found = (
+        propose_series(whole, series, space, exogenous, request.horizon, deadline)
+        if size > _NARROW_ENOUGH
+        else None
+    )
+    if found is None or _WORTH_A_HISTORY * _size(found.back_test) > size:
+        if isinstance(plain, Exception):
+            raise plain
+        return plain
+    is_open = request.episodes_end is None and whole.has_unexplained_ends
+    return {
+        "caution": _SERIES_CAUTION,
+        "assumptions": series_block(found, whole, space),
+        "margins": {"disturbance": found.margin},
+        "scales": [],
+        "rough_rows": [],
+        "rough_row_count": 0,
+        "back_test": found.back_test,
+        "passes_audit": True,
+        "notes": [_DECLARE_ENDS + "These assumptions are for false."] * is_open
+        + series_notes(found, whole),
+        "in_words": series_in_words(found, whole),
+        "orders": [],
+    }
+
+
+def _size(tested: BackTest) -> float:
+    enclosure, counted = tested["median_enclosure"], max(tested["steps_in_region"] or 0.0, 0.01)
+    return math.inf if enclosure is None else enclosure / counted**4
 
 
 def _named(actions: list[Action]) -> str:

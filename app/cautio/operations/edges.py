@@ -108,7 +108,7 @@ def stopped(tubes: Tubes, node: Node, subject: str) -> InvalidInputError:
         return _far(
             progress,
             inputs.tolist() if label is None else label,
-            place[: coordinates.logged],
+            place[: coordinates.measured],
             *sizes,
         )
     if error is None:

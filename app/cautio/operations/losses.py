@@ -133,4 +133,4 @@ def _least_known(plant: Plant, node: Node) -> Place | None:
     _, label, box = max(narrow or places[:1], key=lambda own: own[0])
     centre = plant.as_logged(middle(box)).mean(axis=0).tolist()
     action: Action | list[float] = centre[plant.coordinates.count :] if label is None else label
-    return {"state": centre[: plant.coordinates.logged], "action": action}
+    return {"state": centre[: plant.coordinates.measured], "action": action}

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 
 from cautio.assumptions.declared import Action, Mode, Region
 from cautio.assumptions.taylor import Smoothness
-from cautio.certificates.format import Bracket, Constants, OpenBox
+from cautio.certificates.format import Bracket, Choice, Constants, OpenBox
 from cautio.certificates.question import open_box, stated_mode
 from cautio.data.sample import Sample
 from cautio.proposals.constants import roughest, rounded_up
@@ -38,10 +38,32 @@ class ProposedDerivative(TypedDict):
     at_most: float
 
 
+class ProposedDependence(TypedDict):
+    of: str
+    on: list[str]
+
+
 class ProposedLimits(TypedDict):
     order: int
     others: float
     entries: list[ProposedDerivative]
+    depends: NotRequired[list[ProposedDependence]]
+
+
+class ProposedFilter(TypedDict):
+    name: str
+    of: str
+    pole: float
+    length: int
+    low: float
+    high: float
+
+
+class ProposedExogenous(TypedDict):
+    of: str
+    low: float
+    high: float
+    change: NotRequired[float]
 
 
 class ProposedAssumptions(TypedDict):
@@ -51,7 +73,10 @@ class ProposedAssumptions(TypedDict):
     region: OpenBox
     max_distance_to_data: float
     max_distance_where_sparse: NotRequired[float]
-    lipschitz: Constants
+    lipschitz: NotRequired[Constants]
+    filters: NotRequired[list[ProposedFilter]]
+    exogenous: NotRequired[list[ProposedExogenous]]
+    actions_before: NotRequired[Choice]
     curvature: NotRequired[Constants]
     derivatives: NotRequired[ProposedLimits]
     angles: NotRequired[list[ProposedAngle]]
@@ -64,7 +89,7 @@ class ProposedAssumptions(TypedDict):
 
 
 def named_angles(whole: Sample) -> list[ProposedAngle]:
-    angles, names = angles_in(whole)[:8], _plain_names(whole)
+    angles, names = angles_in(whole)[:8], plain_names(whole)
     stem = next(
         stem
         for stem in ("angle" + "_" * k for k in range(300))
@@ -76,7 +101,7 @@ def named_angles(whole: Sample) -> list[ProposedAngle]:
     ]
 
 
-def _plain_names(whole: Sample, inputs: int = 0) -> list[str]:
+def plain_names(whole: Sample, inputs: int = 0) -> list[str]:
     """The columns' own, unless one of them could be taken for something else."""
     by_number = [f"x[{i}]" for i in range(whole.dimension)] + [f"u[{j}]" for j in range(inputs)]
     names = [*whole.coordinates, *(whole.names_of_inputs if inputs else ())]
@@ -128,11 +153,11 @@ def _constants(mode: Mode, whole: Sample) -> dict[str, Any]:
 def _names(found: ProposedDerivatives, whole: Sample) -> tuple[list[str], list[str]]:
     """Of the variables, and of the outputs."""
     coordinates = found.assumptions.coordinates
-    listed = _plain_names(whole, coordinates.inputs)
-    listed[coordinates.logged : coordinates.logged] = [
+    names = plain_names(whole, coordinates.inputs)
+    names[coordinates.logged : coordinates.logged] = [
         angle["name"] for angle in named_angles(whole)
     ]
-    variables = [listed[number] for number in coordinates.variables]
+    variables = [names[number] for number in coordinates.variables]
     return variables, [*variables[: coordinates.states], "reward"]
 
 
@@ -176,7 +201,7 @@ def _sentence(subject: str, own: Smoothness, variables: list[str]) -> str:
         return f"{subject} {shape}: every {kind} derivative is 0.{noise}"
     only = "only " * (len(causes) < len(variables))
     bends = "bends" if own.order == 2 else f"has {kind} derivatives"
-    head = f"{subject} {bends} {only}with {_listed([variables[j] for j in causes])}"
+    head = f"{subject} {bends} {only}with {listed([variables[j] for j in causes])}"
     if len(entries) == 1:
         return f"{head}, by at most {entries[0][1]:g}.{noise}"
     parts = [
@@ -186,8 +211,8 @@ def _sentence(subject: str, own: Smoothness, variables: list[str]) -> str:
         f"{limit:g} for the other {len(entries) - _MOST_LISTED}"
         for _, limit in entries[_MOST_LISTED:][:1]
     ]
-    return f"{head}, by at most {_listed(parts)}.{noise}"
+    return f"{head}, by at most {listed(parts)}.{noise}"
 
 
-def _listed(words: Sequence[str]) -> str:
+def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

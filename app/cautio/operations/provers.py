@@ -42,10 +42,10 @@ class Prover(Protocol):
     ) -> BoundAnswer:
         """It takes at most this `share` of the time that is left after the audit."""
 
-    def side(self, actions: Any, sign: float, effort: Effort) -> tuple[float, int]:
+    def side(self, actions: Any, field: str, sign: float, effort: Effort) -> tuple[float, int]:
         """A lower bound on sign × the return, and how many of its steps rest on the range."""
 
-    def keeps(self, actions: Any) -> bool:
+    def keeps(self, actions: Any, field: str) -> bool:
         """Whether all constraints and any goal are proved."""
 
     def highest_other(self, actions: list[Any]) -> tuple[float, int]:
@@ -119,15 +119,15 @@ class BallProver:
             cast(BoundAnswer, self.lifting.lowered(dict(answer), field)) if self.lifting else answer
         )
 
-    def side(self, actions: Any, sign: float, effort: Effort) -> tuple[float, int]:
-        context, *_, problem = self._posed(actions, "actions")
+    def side(self, actions: Any, field: str, sign: float, effort: Effort) -> tuple[float, int]:
+        context, *_, problem = self._posed(actions, field)
         code = method_code(context, self.method)
         found = guarantee(
             problem._replace(sign=sign), context.system.arrays_for(code), code, effort
         )
         return found.value, len(found.on_range)
 
-    def keeps(self, actions: Any) -> bool:
+    def keeps(self, actions: Any, field: str) -> bool:
         return True
 
     def highest_other(self, actions: list[Any]) -> tuple[float, int]:

@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 
 from cautio.assumptions import declared
 from cautio.assumptions.declared import Scope
+from cautio.data.filters import Filtering
 from cautio.data.log import ENDS_EPISODE, TERMINAL, Log
 from cautio.data.sample import Sample
 from cautio.data.view import IndexedLog, View
@@ -29,6 +30,7 @@ from cautio.operations.control_fields import (
     Requirements,
     SensorError,
 )
+from cautio.operations.history import History
 from cautio.operations.starts import Start, as_ball
 from cautio.questions.call import Call
 from cautio.questions.fields import STRICT, Choice, Choices, Count, Number, State, TimedRequest
@@ -89,8 +91,14 @@ class DataRequest(TimedRequest):
                 "A data set's precision is set when it is uploaded.", field="precision"
             )
 
-    def sample(self, call: Call, scope: Scope | None, episodes_end: bool | None) -> Sample:
-        rows, view = self.inline, View(scope or Scope(), bool(episodes_end))
+    def sample(
+        self,
+        call: Call,
+        scope: Scope | None,
+        episodes_end: bool | None,
+        filtering: Filtering | None = None,
+    ) -> Sample:
+        rows, view = self.inline, View(scope or Scope(), bool(episodes_end), filtering)
         sample: Sample = (rows or call.find("datasets", str(self.dataset), "dataset")).within(view)
         if rows and len(rows.log.table) >= _WORTH_LOOKING_UP:
             sample.passes.load = lambda: call.audits(rows.digest, view.name)
@@ -121,7 +129,9 @@ class Question(Assumed, DataRequest):
         """They take all that the paper's methods cannot, and all that the curvature tube cannot."""
         named = self.path.removeprefix("bounds/") if self.path.startswith("bounds/") else None
         needing = [
-            name for name in ("policy", "constraints", "goal", "mean") if getattr(self, name, None)
+            name
+            for name in ("policy", "constraints", "goal", "mean", "filters", "exogenous")
+            if getattr(self, name, None)
         ]
         needing += ["baseline"] * isinstance(getattr(self, "baseline", None), ControllerFields)
         if (named or getattr(self, "method", None)) not in (None, "curvature"):
@@ -152,6 +162,8 @@ class Question(Assumed, DataRequest):
     def context(self, call: Call) -> Context:
         """For the methods that take labels."""
         self.require_plain_reward()
+        for name in (name for name in ("filters", "exogenous") if getattr(self, name)):
+            raise InvalidInputError(f"This question does not take {name}.", field=name)
         if self.action_space:
             raise InvalidInputError(
                 "This question needs a list of actions to choose among. Leave action_space out to "
@@ -170,23 +182,33 @@ class Starting(Question):
     initial_state: State | None = None
     initial_set: Region | None = None
     """A box of initial states, in place of `initial_state`."""
+    history: History | None = None
+    """In place of `initial_state`. Lags and filters are computed from it."""
 
     def finish(self, body: bytes, limits: QuestionLimits) -> None:
-        if (self.initial_state is None) == (self.initial_set is None):
-            errors = [{"field": "initial_state", "message": "Give this or initial_set"}]
+        if (
+            sum(own is not None for own in (self.initial_state, self.initial_set, self.history))
+            != 1
+        ):
+            errors = [{"field": "initial_state", "message": "Give this, initial_set or history"}]
             raise InvalidInputError(
-                "Give either initial_state or initial_set.", field="initial_state", errors=errors
+                "Give one of initial_state, initial_set and history.",
+                field="initial_state",
+                errors=errors,
             )
         super().finish(body, limits)
 
     @property
     def start(self) -> Start:
-        return self.initial_set or self.initial_state or []
+        return self.history or self.initial_set or self.initial_state or []
 
     def from_ball(self, context: Context) -> tuple[Context, list[float]]:
         """With the radius of a ball around the start, and that ball's centre."""
         d = context.sample.dimension - len(self.action_space.low if self.action_space else ())
-        centre, radius = as_ball(self.start, self.scale, d)
+        whole, start = context.sample.whole, self.start
+        if isinstance(start, History):
+            start = start.with_lags(whole.coordinates[:d], whole.input_names).states[-1]
+        centre, radius = as_ball(start, self.scale, d)
         if radius:
             radius = math.nextafter(radius + self.initial_radius, math.inf)
             context = replace(

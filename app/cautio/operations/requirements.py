@@ -67,11 +67,11 @@ def sensor_error_of(
             field="sensor_error",
         )
     if isinstance(given, list) and len(given) != coordinates.count:
-        require_length(given, coordinates.logged, "sensor_error")
+        require_length(given, coordinates.measured, "sensor_error")
     if not np.any(given):
         return None
     errors = np.array(
-        given if isinstance(given, list) else [given] * coordinates.logged, np.float64
+        given if isinstance(given, list) else [given] * coordinates.measured, np.float64
     )
     if any(errors[[*angle]].any() for angle in coordinates.angles):
         raise InvalidInputError(

@@ -172,13 +172,15 @@ def _point(
     }
     try:
         (rival, rival_on_range), high = _rival(prover, request), math.inf
-        low, on_range = prover.side(request.decision, 1.0, ORDINARY_EFFORT if is_shown else GLANCE)
+        low, on_range = prover.side(
+            request.decision, request.field, 1.0, ORDINARY_EFFORT if is_shown else GLANCE
+        )
         if is_shown:
-            high = -prover.side(request.decision, -1.0, ORDINARY_EFFORT)[0]
+            high = -prover.side(request.decision, request.field, -1.0, ORDINARY_EFFORT)[0]
         elif low <= rival:
             # Only the verdict is needed, and a witness below the rival settles it.
             low, on_range = prover.side(
-                request.decision, 1.0, ORDINARY_EFFORT._replace(floor=rival)
+                request.decision, request.field, 1.0, ORDINARY_EFFORT._replace(floor=rival)
             )
     except ContradictionError:
         return {**point, "contradicted": True}
@@ -193,7 +195,7 @@ def _point(
     point["proved"] = low > rival or (
         low == rival and request.baseline is None and (low > -math.inf or _is_unrivalled(request))
     )
-    point["proved"] &= prover.keeps(request.decision)
+    point["proved"] &= prover.keeps(request.decision, request.field)
     return point
 
 
@@ -211,5 +213,5 @@ def _rival(prover: Prover, request: SensitivityRequest) -> tuple[float, int]:
             if request.has_requirements
             else prover.highest_other(request.actions or [])
         )
-    value, on_range = prover.side(request.baseline, -1.0, ORDINARY_EFFORT)
+    value, on_range = prover.side(request.baseline, "baseline", -1.0, ORDINARY_EFFORT)
     return -value, on_range

@@ -1,23 +1,28 @@
 """Where a question starts, as a box for zonotopes or as a ball for the other methods."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from cautio.data.filters import after_history
 from cautio.errors import InvalidInputError
 from cautio.formulas.names import Names
 from cautio.numerics.arrays import Floats
 from cautio.operations.assumed import Region
 from cautio.operations.assumed_taylor import sides_of
 from cautio.operations.context import require_length
+from cautio.operations.history import History, numbers_in
 from cautio.reachability.plant import Plant
 
-Start = list[float] | Region
+Start = list[float] | Region | History
 
 _OFF_CIRCLE = 0.02
 
 
-def as_ball(start: Start, scale: list[float] | None, dimension: int) -> tuple[list[float], float]:
+def as_ball(
+    start: list[float] | Region, scale: list[float] | None, dimension: int
+) -> tuple[list[float], float]:
     """The smallest around it, in scaled units."""
     if isinstance(start, list):
         return start, 0.0
@@ -41,21 +46,61 @@ def _require_box(sides: Floats) -> None:
 def is_own_box(start: Start, radius: float, names: Names) -> bool:
     """Whether `as_box` gives the start itself, and not more."""
     pairs = [i for angle in names.coordinates.angles for i in angle]
+    if names.coordinates.filters:
+        return False
     return not radius and not (
-        pairs and (isinstance(start, list) or any(start.low[i] is not None for i in pairs))
+        pairs and (not isinstance(start, Region) or any(start.low[i] is not None for i in pairs))
+    )
+
+
+def past_of(start: Start, names: Names) -> dict[str, Any] | None:
+    """The history that the filters are computed from, as a certificate has it."""
+    if not (isinstance(start, History) and names.coordinates.filters):
+        return None
+    history, count = _with_lags(start, names), names.coordinates.inputs
+    actions = [
+        numbers_in(u, count, f"history.actions[{t}]") if count else []
+        for t, u in enumerate(history.actions)
+    ]
+    found = {"states": history.states, "actions": actions}
+    is_known = history.actions_before is not None and count > 0
+    return found | (
+        {"actions_before": numbers_in(history.actions_before, count, "history.actions_before")}
+        if is_known
+        else {}
+    )
+
+
+def _with_lags(history: History, names: Names) -> History:
+    return history.with_lags(
+        names.listed[: names.coordinates.measured], names.listed[names.coordinates.count :]
+    )
+
+
+def _stages(past: dict[str, Any] | None, names: Names) -> Floats:
+    """With no history, they can be anywhere in their sources' ranges."""
+    coordinates, given = names.coordinates, past or {"states": [], "actions": []}
+    rows = np.array(
+        [[*x, *u] for x, u in zip(given["states"], given["actions"], strict=False)], np.float64
+    )
+    return after_history(
+        coordinates.filters, rows, coordinates.measured, given.get("actions_before")
     )
 
 
 def as_box(start: Start, radius: float, plant: Plant, names: Names, field: str) -> Floats:
     """Of the state's variables. An angle is given by its own sides, or by its cosine and sine."""
-    coordinates, d = plant.coordinates, plant.coordinates.logged
+    coordinates, d, past = plant.coordinates, plant.coordinates.measured, past_of(start, names)
+    start = _with_lags(start, names).states[-1] if isinstance(start, History) else start
     if isinstance(start, list):
         require_length(start, d, field)
         sides = np.array(
-            [[*start, *[far] * len(coordinates.angles)] for far in (-math.inf, math.inf)]
+            [[*start, *[far] * (coordinates.count - d)] for far in (-math.inf, math.inf)]
         )
     else:
         sides, field = sides_of(start, names, "initial_set"), "initial_set"
+    if coordinates.filters:
+        sides[:, d:] = np.where(np.isfinite(sides[:, d:]), sides[:, d:], _stages(past, names))
     if radius:
         reach = radius * np.array(plant.assumptions.scale[:d])
         sides[:, :d] += np.outer(
@@ -77,6 +122,13 @@ def as_box(start: Start, radius: float, plant: Plant, names: Names, field: str) 
                 field="initial_set",
             )
     _require_box(sides)
+    for of, low, high, change in coordinates.exogenous:
+        if change < high - low and not low <= sides[0, of] <= sides[1, of] <= high:
+            raise InvalidInputError(
+                f"{names.listed[of]} starts outside its range in exogenous, which it has "
+                "to move within.",
+                field="exogenous",
+            )
     box = sides[:, coordinates.variables[: coordinates.states]]
     for j, (_, period) in coordinates.branches.items():
         if not plant.periods[j] and (

@@ -21,7 +21,6 @@ from cautio.operations.regrets import regret_certificate
 from cautio.operations.starts import Start
 from cautio.operations.tube_answers import verdicts_in
 from cautio.operations.tubes import TubeProver
-from cautio.reachability.policies import Fixed
 from cautio.reachability.splitting import Cover
 from cautio.reachability.tube import Tubes
 
@@ -30,9 +29,10 @@ class TubeChooser:
     def __init__(self, prover: TubeProver, starts: dict[str, Start], choosing: Choosing) -> None:
         self._prover, self._starts, self._choosing = prover, starts, choosing
         prover.require_labels()
+        prover.limits.require(choosing.horizon, "max_tube_horizon", "horizon", "steps")
         require_baseline_fits(choosing, prover.limits)
         if choosing.baseline is not None:
-            prover.checked(choosing.baseline, "baseline")
+            prover.asked(choosing.baseline, "baseline")
         for field, start in starts.items():
             prover.starting(start, prover.deadline, field).tubes(choosing.horizon, "horizon")
         self.deadline, self.sequences = prover.deadline, len(prover.labels) ** choosing.horizon
@@ -59,9 +59,8 @@ class TubeChooser:
         if not (ranking := found.ranking(top, 1.0)).entries:
             if not found.leaves:
                 raise NoSafeSequenceError(
-                    "No sequence that was searched is proved to keep the constraints. "
-                    "Ask for the bound of "
-                    "one, to see where its proof fails.",
+                    "No sequence that was searched is proved to keep the constraints. Ask for the "
+                    "bound of one, to see where its proof fails.",
                     field="constraints",
                 )
             furthest = max(found.leaves, key=lambda leaf: leaf.node.step)
@@ -71,10 +70,11 @@ class TubeChooser:
         actions, told = found.spelt(groups[0][0].actions), is_told(found, chosen)
         answer = choice_answer(found.spelt, ranking, groups, top, told, "zonotope")
         with_upper = choosing.upper or choosing.baseline is not None
-        cover = _cover(tubes, chosen, actions)
+        asked = prover.reader.read(actions, "actions")
+        cover = Cover.of(tubes, asked.policy, chosen.node)
         answer = {**answer, **verdicts_in(cover)}
         if choosing.certificates:
-            answer = {**answer, **prover.evidence(cover, actions, "actions", with_upper)}
+            answer = {**answer, **prover.evidence(cover, asked, with_upper)}
         if with_upper:
             uppers = found.ranking(32, -1.0)
             uppers.unexplored = uppers.unexplored if prover.has_all_actions else math.inf
@@ -104,8 +104,8 @@ class TubeChooser:
 
         def certified(leaf: Leaf) -> tuple[Any, float]:
             tubes = prover.tubes(len(leaf.codes), "horizon")
-            actions = found.spelt([*leaf.codes])
-            certificate = prover.certificate(_cover(tubes, leaf, actions), actions)
+            asked = prover.reader.read(found.spelt([*leaf.codes]), "actions")
+            certificate = prover.certificate(Cover.of(tubes, asked.policy, leaf.node), asked)
             # The checker adds the range to the prefix's own claim, and rounds that once more.
             return certificate, leaf.upper + 1e-12 * (
                 abs(leaf.upper) + abs(certificate["claims"][1]["value"])
@@ -118,12 +118,8 @@ class TubeChooser:
         )
 
 
-def _cover(tubes: Tubes, leaf: Leaf, actions: list[Any]) -> Cover:
-    return Cover.of(tubes, Fixed(actions, tubes.plant.coordinates), leaf.node)
-
-
 def _compare_with(prover: TubeProver, baseline: list[Any], answer: BestSequenceAnswer) -> None:
-    prover.require_bound(cover := prover.cover(baseline, "baseline"), "the baseline")
+    prover.require_bound(cover := prover.cover(prover.asked(baseline, "baseline")), "the baseline")
     below, above = cover.worst()
     answer["baseline"] = {
         "actions": baseline,

@@ -16,27 +16,27 @@ from cautio.data.sample import Sample
 from cautio.decisions.choice import highest_other
 from cautio.decisions.ranking import Entry
 from cautio.decisions.tube_search import USUAL_STEPS, Sweep, sweep
-from cautio.errors import InvalidInputError, UnknownActionError
+from cautio.errors import InvalidInputError
 from cautio.formulas.names import Names
 from cautio.formulas.program import Program
 from cautio.numerics.deadlines import Deadline
-from cautio.operations.assumed import require_inputs, widened_by
+from cautio.operations.assumed import widened_by
+from cautio.operations.assumed_filters import filtering_of
 from cautio.operations.assumed_taylor import names_of, taylor_assumptions
 from cautio.operations.context import Episodes
 from cautio.operations.control_fields import Decision, Requirements
-from cautio.operations.controllers import ControllerReader
+from cautio.operations.decision import Asked, DecisionReader
 from cautio.operations.edges import stopped
 from cautio.operations.evidence import BoundAnswer, Evidence
 from cautio.operations.requests import Deciding, Question
-from cautio.operations.requirements import constraints_of, goal_of, sensor_error_of
-from cautio.operations.starts import Start, as_box, is_own_box
+from cautio.operations.requirements import constraints_of, goal_of
+from cautio.operations.starts import Start, as_box, is_own_box, past_of
 from cautio.operations.tube_answers import bounds_in, coverage_in, evidence_in, verdicts_in
 from cautio.questions.call import Call
 from cautio.questions.limits import QuestionLimits
 from cautio.reachability.findings import findings, is_proved, legs_of
 from cautio.reachability.plant import Label, Plant
-from cautio.reachability.policies import Fixed, Policy
-from cautio.reachability.specification import FOREVER, Specification
+from cautio.reachability.specification import Specification
 from cautio.reachability.splitting import Cover, Effort, Splitter
 from cautio.reachability.tube import Tubes
 
@@ -74,10 +74,12 @@ class TubeProver:
         """A question with requirements is answered even if nothing can be assumed of its reward."""
         deadline, whole = call.deadline(request), request.sample(call, None, request.episodes_end)
         names = names_of(request, whole)
+        filtering = filtering_of(names.coordinates, request.actions_before)
+        rows = request.sample(call, None, request.episodes_end, filtering) if filtering else whole
 
         def prover(no_return: str | None) -> "TubeProver":
             assumptions = taylor_assumptions(request, whole, names, no_return is None)
-            return cls(whole, assumptions, names, request, start, deadline, call, field, no_return)
+            return cls(rows, assumptions, names, request, start, deadline, call, field, no_return)
 
         try:
             found = prover(None)
@@ -151,12 +153,6 @@ class TubeProver:
 
     def tubes(self, horizon: int, field: str) -> Tubes:
         """None are handed out before the audit has passed."""
-        self.limits.require(
-            0 if field != "horizon" and horizon == FOREVER else horizon,
-            "max_tube_horizon",
-            field,
-            "steps",
-        )
         if horizon > 1 or self.whole.episodes_end:
             episodes = Episodes(self.whole, self.request.episodes_end, self.deadline)
             episodes.require_going_on(self.assumptions.has_region, field)
@@ -182,102 +178,55 @@ class TubeProver:
         audit_taylor(self.plant, self.deadline, self.goal)
         return Tubes(self.plant, specification, self.deadline)
 
-    def checked(self, actions: list[Any], field: str) -> list[Any]:
-        """The actions as a certificate has them."""
-        self.limits.require(len(actions), "max_tube_horizon", field, "steps")
-        if self.request.action_space:
-            return require_inputs(actions, self.request.action_space, field)
-        self.whole.encode(actions, field)
-        for step, action in enumerate(actions):
-            self._require_label(action, f"{field}[{step}]")
-        return actions
-
-    def _require_label(self, action: Any, field: str) -> None:
-        if isinstance(action, list) or action not in self.plant.outputs:
-            raise UnknownActionError(
-                f"{field} is {action!r}, which no transition that starts inside the "
-                "region and goes on took.",
-                field=field,
-                action=action,
-            )
-
-    def _policy(self, decision: Decision, field: str) -> tuple[Policy, int, dict[str, Any]]:
-        """With its horizon, and as a certificate has it."""
-        if isinstance(decision, list):
-            choices = self.checked(decision, field)
-            return Fixed(choices, self.plant.coordinates), len(choices), {"actions": choices}
-        if id(decision) not in self._controllers:
-            request, d = cast(Deciding, self.request), self.plant.coordinates.states
-            space = self.plant.domain[:, d:] if self.plant.coordinates.inputs else None
-            controller, stated = ControllerReader(
-                self.names, space, field, self._require_label
-            ).read(decision)
-            controller.sensor_error = sensor_error_of(
-                request.sensor_error, self.names, self.assumptions
-            )
-            stated |= (
-                {}
-                if controller.sensor_error is None
-                else {"sensor_error": controller.sensor_error.tolist()}
-            )
-            horizon = request.horizon or len(request.actions or ())
-            self.limits.require(
-                0 if isinstance(horizon, str) else horizon, "max_tube_horizon", "horizon", "steps"
-            )
-            self._controllers[id(decision)] = (
-                controller,
-                FOREVER if isinstance(horizon, str) else horizon,
-                {"policy": stated, "horizon": horizon},
-            )
-        return self._controllers[id(decision)]
+    def asked(self, decision: Decision, field: str) -> Asked:
+        """A request's decision is read once."""
+        if field not in self._asked:
+            self._asked[field] = self.reader.read(decision, field)
+        return self._asked[field]
 
     @cached_property
-    def _controllers(self) -> dict[int, tuple[Policy, int, dict[str, Any]]]:
+    def _asked(self) -> dict[str, Asked]:
         return {}
 
+    @property
+    def reader(self) -> DecisionReader:
+        return DecisionReader(self.plant, self.names, self.request, self.limits)
+
     def check(self, actions: Decision, field: str) -> None:
-        self.tubes(self._policy(actions, field)[1], field)
+        self.tubes(self.asked(actions, field).horizon, field)
 
     @property
     def _has_mean(self) -> bool:
         return bool(getattr(self.request, "mean", False))
 
-    def cover(self, decision: Decision, field: str, share: float = 1.0) -> Cover:
-        policy, horizon, _ = self._policy(decision, field)
-        tubes, is_exact = (
-            self.tubes(horizon, field),
-            is_own_box(self.start, self.request.initial_radius, self.names),
-        )
+    def cover(self, asked: Asked, share: float = 1.0) -> Cover:
+        tubes = self.tubes(asked.horizon, asked.field)
+        is_exact = is_own_box(self.start, self.request.initial_radius, self.names)
         if self._has_mean and not is_exact:
             raise InvalidInputError(
                 "mean needs a box of starts, with each angle by its own sides and no "
                 "initial_radius.",
                 field="mean",
             )
-        is_plain = isinstance(decision, list) and not (
-            self.requirements.has_requirements or self._has_mean
-        )
+        is_plain = asked.actions and not (self.requirements.has_requirements or self._has_mean)
         pieces = getattr(self.request, "max_pieces", None) or (1 if is_plain else _USUAL_PIECES)
         effort = Effort(
             pieces, self.limits.max_tube_horizon, share, self._has_mean, is_exact, self.call.advance
         )
-        return Splitter(tubes, policy, effort).cover()
+        return Splitter(tubes, asked.policy, effort).cover()
 
     def answer(
         self, actions: Decision, *, upper: bool, field: str = "actions", share: float = 1.0
     ) -> BoundAnswer:
-        cover = self.cover(actions, field, share)
+        cover = self.cover(asked := self.asked(actions, field), share)
         if not self.requirements.has_requirements and not any(map(is_proved, cover.runs)):
             self.require_bound(cover, "the sequence" if field == "actions" else f"the {field}")
-        return {
-            **self.summary(cover, actions, upper),
-            **self.evidence(cover, actions, field, upper),
-        }
+        return {**self.summary(cover, asked, upper), **self.evidence(cover, asked, upper)}
 
-    def summary(self, cover: Cover, decision: Decision, upper: bool) -> BoundAnswer:
+    def summary(self, cover: Cover, asked: Asked, upper: bool) -> BoundAnswer:
         found = bounds_in(cover, upper, self._has_mean) | verdicts_in(cover)
         found |= {"status": "time_limit" if cover.is_cut_short else "solved", "method": "zonotope"}
-        found["actions"] = decision if isinstance(decision, list) else None
+        found["actions"] = asked.actions
         if found["lower_bound"] is None:
             found["no_bound"] = self.no_return or _first_stop(cover, "the run").detail
         is_plain = (
@@ -293,8 +242,10 @@ class TubeProver:
         if cover.worst()[0].value == -math.inf:
             raise _first_stop(cover, subject)
 
-    def certificate(self, cover: Cover, decision: Decision, field: str = "actions") -> Certificate:
-        asked, stated = cover.root.run.tubes.specification, dict(self._policy(decision, field)[2])
+    def certificate(self, cover: Cover, decision: Asked) -> Certificate:
+        asked, stated = cover.root.run.tubes.specification, dict(decision.stated)
+        if past := past_of(self.start, self.names):
+            stated["history"] = past
         if asked.constraints:
             stated["constraints"] = [
                 {"holds": self.names.by_number(holds.formula), "from": first}
@@ -310,28 +261,27 @@ class TubeProver:
             cover, stated, self.start if isinstance(self.start, list) else None, self._has_mean
         )
 
-    def evidence(self, cover: Cover, decision: Decision, field: str, upper: bool) -> Evidence:
-        return evidence_in(
-            cover,
-            decision if isinstance(decision, list) else None,
-            self.certificate(cover, decision, field),
-            upper,
-        )
+    def evidence(self, cover: Cover, asked: Asked, upper: bool) -> Evidence:
+        return evidence_in(cover, asked.actions, self.certificate(cover, asked), upper)
 
-    def _covered(self, decision: Decision) -> Cover:
-        if id(decision) not in self._covers:
-            self._covers[id(decision)] = decision, self.cover(decision, "actions")
-        return self._covers[id(decision)][1]
+    def _covered(self, decision: Decision, field: str) -> Cover:
+        if field not in self._covers:
+            self._covers[field] = self.cover(self.asked(decision, field))
+        return self._covers[field]
 
     @cached_property
-    def _covers(self) -> dict[int, tuple[Decision, Cover]]:
+    def _covers(self) -> dict[str, Cover]:
         return {}
 
-    def side(self, actions: Decision, sign: float, effort: object) -> tuple[float, int]:
-        return (-math.inf, 0) if self.no_return else self._covered(actions).worst()[sign < 0][:2]
+    def side(self, actions: Decision, field: str, sign: float, effort: object) -> tuple[float, int]:
+        return (
+            (-math.inf, 0)
+            if self.no_return
+            else self._covered(actions, field).worst()[sign < 0][:2]
+        )
 
-    def keeps(self, actions: Decision) -> bool:
-        return all(own.verdict == "proved" for own in findings(self._covered(actions).runs))
+    def keeps(self, actions: Decision, field: str) -> bool:
+        return all(own.verdict == "proved" for own in findings(self._covered(actions, field).runs))
 
     def require_labels(self) -> None:
         if self.request.action_space:
@@ -354,10 +304,10 @@ class TubeProver:
             start_field=field,
             call=replace(self.call, advance=lambda _: None),
         )
-        found.plant, found.formulas, found._controllers = (
+        found.plant, found.formulas, found._asked = (
             self.plant,
             self.formulas,
-            self._controllers,
+            self._asked,
         )
         return found
 
@@ -381,7 +331,7 @@ class TubeProver:
                 assumptions, reward_range=widened_by(assumptions.reward_range, factor)
             )
         found = replace(self, assumptions=assumptions, deadline=deadline)
-        found.formulas, found._controllers = self.formulas, self._controllers
+        found.formulas, found._asked = self.formulas, self._asked
         return found
 
 

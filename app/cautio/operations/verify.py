@@ -31,7 +31,7 @@ from cautio.lipschitz.problem import (
 from cautio.numerics.deadlines import Deadline, is_cancelled, is_overdue, share_of
 from cautio.operations.context import EPISODES_END
 from cautio.operations.requests import DataRequest
-from cautio.operations.verify_tubes import NO_REWARD, objection
+from cautio.operations.verify_tubes import NO_REWARD, filtering_in, objection
 from cautio.questions.call import Call
 from cautio.questions.limits import QuestionLimits
 from cautio.questions.operation import operation
@@ -100,7 +100,18 @@ def verify(request: VerifyRequest, call: Call) -> VerifyAnswer:
 
     @cache
     def going_on() -> Lookup:
-        return sample.memo.get("lookup", lambda: _lookup(sample), lambda _: [sample.rows] * 2)
+        rows = cited_from()
+        return rows.memo.get("lookup", lambda: _lookup(rows), lambda _: [rows.rows] * 2)
+
+    def cited_from() -> Sample:
+        """Only once the checker has passed the question, as it has when it asks for a row."""
+        question = certificate.get("chosen", certificate)["question"]
+        filtering = filtering_in(question, sample)
+        return (
+            request.sample(call, None, _declares_ends(certificate), filtering)
+            if filtering
+            else sample
+        )
 
     def has(action: Any, state: Any, reward: float, next_state: Any) -> bool:
         if isinstance(action, list) or sample.continuous or cites_going_on():
@@ -116,7 +127,10 @@ def verify(request: VerifyRequest, call: Call) -> VerifyAnswer:
         )
     )
     logged = [*sample.actions, *sample.unbounded_actions]
-    verdict = checker.verify(certificate, has, logged_actions=logged, limits=limits, tick=tick)
+    try:
+        verdict = checker.verify(certificate, has, logged_actions=logged, limits=limits, tick=tick)
+    except InvalidInputError as error:
+        return {"valid": False, "reason": f"The data do not fit the certificate. {error.detail}"}
     if verdict.limit is not None:
         raise TooLargeError(str(verdict.reason), field="certificate", limit=verdict.limit)
     if verdict.reason:
@@ -126,7 +140,7 @@ def verify(request: VerifyRequest, call: Call) -> VerifyAnswer:
         tick()
         try:
             reason = (
-                objection(sample, part, deadline)
+                objection(cited_from(), part, deadline)
                 if part["version"] == 3
                 else _objection(sample, data, part, deadline)
             )

@@ -1,5 +1,6 @@
 """What the data have against a certificate of version 3, whose cited rows they hold."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -9,17 +10,40 @@ from cautio.assumptions.declared import Region
 from cautio.audit.taylor import audit_taylor
 from cautio.audit.whole import audit
 from cautio.certificates.question import assumptions_in
-from cautio.certificates.zonotope import assumptions_in_tube
+from cautio.certificates.zonotope import assumptions_in_tube, filters_in
+from cautio.data.filters import Filtering
 from cautio.data.lifting import joint
 from cautio.data.sample import Sample
+from cautio.errors import InvalidInputError
 from cautio.formulas.names import Names
 from cautio.lipschitz.problem import pose
 from cautio.numerics.deadlines import Deadline
 from cautio.operations.assumed import ActionSpace, box_of_inputs, require_labels
+from cautio.operations.assumed_filters import logged_range
 from cautio.operations.requirements import goal_of
 from cautio.reachability.plant import Plant
 
 NO_REWARD = "The certificate bounds a logged reward, and the data have none."
+
+
+def filtering_in(question: Any, whole: Sample) -> Filtering | None:
+    """Raises InvalidInputError if the data cannot have these filters."""
+    if not (filters := filters_in(question)):
+        return None
+    count = len(
+        question["initial_set"]["low"] if "initial_set" in question else question["initial_state"]
+    )
+    inputs = len(question["action_space"]["low"]) if "action_space" in question else 0
+    if count - sum(own.length for own in filters) != whole.dimension or (
+        inputs and inputs != whole.inputs.values.shape[1]
+    ):
+        raise InvalidInputError("Its states or its actions have another length.")
+    for own in filters:
+        least, most = logged_range(whole, own.of)
+        if least < own.low or own.high < most:
+            raise InvalidInputError("A filter's range does not hold the log's own.")
+    before = question.get("actions_before")
+    return Filtering(filters, tuple(map(float, before)) if before else None)
 
 
 def objection(whole: Sample, certificate: Any, deadline: Deadline) -> str | None:
@@ -60,7 +84,10 @@ def _to_zonotopes(whole: Sample, question: Any, deadline: Deadline) -> str | Non
     stated = np.array(question["rounding"], np.float64)
     modes = {}
     for label, mode in assumptions.modes.items():
-        tolerances = [own.tolerance for own in mode.outputs]
+        tolerances = [
+            math.inf if j in coordinates.known else own.tolerance
+            for j, own in enumerate(mode.outputs)
+        ]
         if (stated < rounding.rounding).any() or (
             tolerances < rounding.output_rounding[: len(tolerances)]
         ).any():

@@ -31,7 +31,7 @@ Mask = NDArray[np.bool_]
 
 _ROWS_FOR_EACH_DIMENSION = 8
 _MOST_TERMINALS = 2000
-_SEEDS = 12
+_SEEDS, _MOST_WIDENINGS, _MOST_ASKED = 12, 4, 400
 # A row is rough when it is this many times further from its prediction than is usual, and the
 # slope changes there by this share. A smooth system's slope changes little between neighbours.
 _ROUGH, _KINK = 20.0, 0.04
@@ -96,9 +96,14 @@ def region_of(whole: Sample, deadline: Deadline, inputs: int = 0) -> ProposedReg
     rows = _Rows(
         table[:, :d], table[:, d:-1], sample.codes_of(everything), whole.column_errors[:d], inputs
     )
-    rough = np.vstack(
-        [_rough(residuals(sample, c, deadline), sample) for c in sample.codes.values()]
+    gaps, allowed = map(
+        np.vstack,
+        zip(
+            *(_misfits(residuals(sample, c, deadline), sample) for c in sample.codes.values()),
+            strict=True,
+        ),
     )
+    rough = gaps > allowed
     walls, is_rough = np.asarray(rough[:, :d].any(axis=1)), np.asarray(rough.any(axis=1))
     ends, ended = _ends(whole, sample, deadline)
     if reason := _chance(sample, is_rough, ends, ended):
@@ -109,6 +114,14 @@ def region_of(whole: Sample, deadline: Deadline, inputs: int = 0) -> ProposedReg
         # A rough reward may stay inside, where a disturbance covers it.
         wider = _best_box(rows, walls, ends, deadline)
         box = box if box.worth >= _WORTH_KEEPING * wider.worth else wider
+    for _ in range(_MOST_WIDENINGS if walls.any() else 0):
+        if (
+            found := _widened(
+                box, sample, rows, is_rough, walls & ~rough[:, d], allowed[:, :d], ends, deadline
+            )
+        ) is None:
+            break
+        box, is_rough = found
     if box.region is None:
         return ProposedRegion(
             None,
@@ -135,8 +148,11 @@ def _going_on(whole: Sample) -> Sample:
     return whole.part(np.sort(some[np.unique(labelled, axis=0, return_index=True)[1]]))
 
 
-def _rough(found: Residuals, sample: Sample) -> Mask:
-    """Noise shows where the neighbours are near, and curvature where they are far."""
+def _misfits(found: Residuals, sample: Sample) -> tuple[Floats, Floats]:
+    """Each row's gaps, and how large they may be before it is rough.
+
+    Noise shows where the neighbours are near, and curvature where they are far.
+    """
     d, errors = sample.dimension, sample.column_errors
     slopes = sample.tree.table[:, d:].std(axis=0)
     middle = np.median(found.spread)
@@ -146,7 +162,41 @@ def _rough(found: Residuals, sample: Sample) -> Mask:
     usual = np.outer(1 + found.mass, np.maximum(noise, errors[d:])) + np.outer(found.spread, bend)
     kinked = np.outer(np.sqrt(found.spread), _KINK * slopes)
     is_reached = found.miss[:, None] < 1e-9
-    return np.asarray((found.gaps > np.maximum(_ROUGH * usual, kinked)) & is_reached)
+    return found.gaps * is_reached, np.maximum(_ROUGH * usual, kinked)
+
+
+def _widened(
+    box: _Box,
+    sample: Sample,
+    rows: _Rows,
+    is_rough: Mask,
+    is_wall: Mask,
+    allowed: Floats,
+    ends: Floats,
+    deadline: Deadline,
+) -> tuple[_Box, Mask] | None:
+    """A smooth row looks rough if rows at a wall help to predict it. So ask the box's rows alone.
+
+    The rows that are still rough then keep the box as far away as the nearest that is vouched for.
+    """
+    if box.region is None:
+        return None
+    d, table = sample.dimension, sample.tree.table
+    is_vouched = is_inside(rows.states, box.region) & ~is_rough
+    inner, outer = sample.part(np.flatnonzero(is_vouched)), np.flatnonzero(~is_vouched)
+    outer = outer[
+        np.argsort(KDTree(table[is_vouched, :d]).query(table[outer, :d])[0])[:_MOST_ASKED]
+    ]
+    for action, code in inner.codes.items():
+        own = outer[rows.codes[outer] == sample.codes[action]]
+        if np.diff(inner.offsets)[code] >= rows_needed(d):
+            gaps = np.abs(
+                likely_successors(inner, code, table[own, :d], deadline) - table[own, d:-1]
+            )
+            is_vouched[own] = (gaps <= allowed[own]).all(axis=1)
+    left = is_rough & ~(is_vouched & is_wall)
+    wider = _best_box(rows, left, ends, deadline, is_vouched, box.region)
+    return (wider, left) if (left != is_rough).any() and wider.worth > box.worth else None
 
 
 def _ends(whole: Sample, sample: Sample, deadline: Deadline) -> tuple[Floats, Ints]:
@@ -180,7 +230,16 @@ def _chance(sample: Sample, is_rough: Mask, ends: Floats, ended: Ints) -> str | 
     return None
 
 
-def _best_box(rows: _Rows, is_rough: Mask, ends: Floats, deadline: Deadline) -> _Box:
+def _best_box(
+    rows: _Rows,
+    is_rough: Mask,
+    ends: Floats,
+    deadline: Deadline,
+    is_good: Mask | None = None,
+    around: Region | None = None,
+) -> _Box:
+    """By default the good rows are all that are not rough, and the box may be anywhere."""
+    is_good = ~is_rough if is_good is None else is_good
     geometry, best = geometry_of(rows.states, rows.successors), _Box(None, 0)
     points, stops = geometry.unit(rows.states), geometry.unit(ends)
     limits = np.array([points.min(axis=0), points.max(axis=0)])
@@ -192,14 +251,16 @@ def _best_box(rows: _Rows, is_rough: Mask, ends: Floats, deadline: Deadline) -> 
     ]
     if geometry.free and (is_rough.any() or len(stops)):
         by_action = [rows.codes == code for code in np.unique(rows.codes)]
-        pairs = [(points[own & is_rough], points[own & ~is_rough]) for own in by_action]
+        pairs = [(points[own & is_rough], points[own & is_good]) for own in by_action]
         k = sum(i < rows.states.shape[1] - rows.inputs for i in geometry.free)
         pairs.append((stops[:, :k], points[:, :k]))
         centres = np.vstack([bad[:, :k] for bad, _ in pairs])
         # Trouble can begin anywhere between a bad point and the nearest good one.
         radii = np.concatenate([KDTree(good).query(bad)[0] for bad, good in pairs])
-        some = np.random.default_rng(0).permutation(points)[: 40 * _SEEDS]
-        seeds = np.vstack([np.median(points, axis=0), some])
+        among = points[is_inside(rows.states, around)] if around else points
+        seeds = np.vstack(
+            [np.median(among, axis=0), np.random.default_rng(0).permutation(among)[: 40 * _SEEDS]]
+        )
         found = grown(limits[:, :k], centres, radii, seeds[:, :k], points.std(axis=0)[:k])
         boxes = [np.hstack([box, limits[:, k:]]) for box in islice(found, _SEEDS)]
     for box in boxes:

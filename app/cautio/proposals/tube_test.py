@@ -26,9 +26,18 @@ class _Trial(NamedTuple):
 
 
 def back_test_tubes(
-    whole: Sample, held: Split, plant: Plant, horizon: int, trials: int, deadline: Deadline
+    whole: Sample,
+    held: Split,
+    plant: Plant,
+    horizon: int,
+    trials: int,
+    deadline: Deadline,
+    preferred: Ints | None = None,
 ) -> BackTest:
-    """`plant` has the other rows. Where a run is short, its actions are repeated for the width."""
+    """`plant` has the other rows. Where a run is short, its actions are repeated for the width.
+
+    Trials start at the `preferred` places among the held-out rows, or else at random.
+    """
     coordinates, d, table = plant.coordinates, whole.dimension, whole.tree.table
     observations, count = (
         observations_of(whole, coordinates, plant.assumptions.domain),
@@ -78,11 +87,16 @@ def back_test_tubes(
             )
         if node.step < horizon:
             return _Trial(node.step / horizon, is_miss)
-        enclosure = np.mean(np.ptp(node.state.box[:, :count], axis=0) / 2 / spreads)
+        enclosure = np.mean(
+            (np.ptp(node.state.box[:, :count], axis=0) / 2 / spreads)[coordinates.learnt]
+        )
         return _Trial(1.0, is_miss, abs(sum(side.value for side in node.sides)), float(enclosure))
 
-    starts = np.random.default_rng(0).permutation(
-        np.flatnonzero(is_usable & observations.is_inside(variables))
+    starts = np.flatnonzero(is_usable & observations.is_inside(variables))
+    starts = (
+        np.random.default_rng(0).permutation(starts)
+        if preferred is None
+        else preferred[np.isin(preferred, starts)]
     )
     runs = [np.arange(first, min(first + horizon, stops[first])) for first in starts[:trials]]
     found = map_on_cores(trial, [run[: np.append(is_usable[run], False).argmin()] for run in runs])

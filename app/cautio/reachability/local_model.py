@@ -16,8 +16,10 @@ from cautio.reachability.zonotope import interval_of, radius_of
 
 # Columns of `LocalModel.notes`.
 _DISTURBANCE, _FIRST_ERROR, _OWN_PERIOD, _ENOUGH = range(4)
-# A lemma serves while its error is within this factor of what a new one should give.
-_AS_GOOD = 1.25
+# A lemma serves while its error is within this factor of what a new one should give. No lemma takes
+# the noise away, so
+# that earns little room.
+_AS_GOOD, _AS_NOISY = 1.25, 1.02
 _MOST_KEPT = 1024
 
 
@@ -164,7 +166,8 @@ def image(
         if notes[i, _FIRST_ERROR] == np.inf:
             notes[i, _FIRST_ERROR] = bounds[i, ERROR]
         elif notes[i, _FIRST_ERROR] < 0.0 or not bounds[i, ERROR] <= max(
-            _AS_GOOD * min(at_centre + noise, 2 * notes[i, _FIRST_ERROR]), notes[i, _ENOUGH]
+            min(_AS_GOOD * at_centre + _AS_NOISY * noise, 2 * _AS_GOOD * notes[i, _FIRST_ERROR]),
+            notes[i, _ENOUGH],
         ):
             return found, bounds, i
         bounds[i, LOW], bounds[i, HIGH] = interval_of(found, i, bounds[i, ERROR])

@@ -13,8 +13,10 @@ from cautio.checker.size import MOST_TERMS, MOST_UNKNOWNS
 from cautio.data.sample import Sample
 from cautio.data.tree import Tree
 from cautio.errors import ContradictionError, TooLargeError
+from cautio.formulas.enclosure import LOW
 from cautio.formulas.functions import range_of
-from cautio.formulas.program import Enclosure
+from cautio.formulas.names import Names
+from cautio.formulas.program import Enclosure, Program, noisy, stacked
 from cautio.numerics.arrays import Floats, Ints
 from cautio.numerics.jit import kernel
 from cautio.reachability.lemma import (
@@ -102,11 +104,36 @@ class Plant:
             for label, points in self.observations.modes.items()
             if label in assumptions.modes
         }
+        self.learnt = {
+            label: [own[j] for j in self.coordinates.learnt] for label, own in self.outputs.items()
+        }
+        spelt = Names(self.coordinates, self.coordinates.by_number[: self.coordinates.count])
+        self._known = [
+            (Program(spelt.read(own.formula, "filters"), spelt, "filters"), own)
+            for own in self.coordinates.known.values()
+        ]
+        self._order = np.argsort([*self.coordinates.learnt, *self.coordinates.known])
         self._circles = np.array(self.coordinates.angles, np.int64).reshape(-1, 2)
         self._variables = np.array(self.coordinates.variables)
 
     def mode(self, label: Label) -> TaylorMode:
         return self.assumptions.modes[label]
+
+    def assumed_of(self, label: Label) -> list[Output]:
+        """The outputs that the log must fit: those that are learnt, and any logged reward."""
+        return [*self.learnt[label], *self.outputs[label][self.coordinates.states :]]
+
+    def with_known(self, learnt: Enclosure, on: Zonotope) -> Enclosure:
+        """The whole next state."""
+        if not self._known:
+            return learnt
+        found = [learnt]
+        for program, (_, noise, low, high) in self._known:
+            found.append(noisy(program.enclose(*on, 0, math.nan), noise))
+            ends = found[-1].bounds[0, LOW:]
+            ends[:] = ends.clip(low, high)
+        forms, bounds = stacked(found)
+        return Enclosure(forms[self._order], bounds[self._order])
 
     def blank_model(self, outputs: Sequence[Output], precision: float = 0.0) -> LocalModel:
         """A lemma serves while its error is under this share of its variable's spread."""
@@ -221,6 +248,9 @@ class Plant:
         weights = np.insert(
             1 / np.array(self.assumptions.scale), d, np.zeros(len(coordinates.angles))
         )
+        if coordinates.filters:
+            # The state is then made of noisy outputs and of stages, which no log fills.
+            weights[:d] *= np.isin(range(d), [own.of for own in coordinates.exogenous])
         periods = np.zeros(len(weights))
         for of, low, high in coordinates.periods:
             periods[of] = high - low

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cautio.formulas.enclosure import ERROR
-from cautio.formulas.program import Enclosure, Program
+from cautio.formulas.program import Enclosure, Program, noisy
 from cautio.numerics.arrays import Floats
 from cautio.reachability.branches import between, cases_of, enclosed, joined, turned_back
 from cautio.reachability.local_model import Bank, Lemma, LocalModel
@@ -57,10 +56,7 @@ class Specification:
         if label not in self.formulas:
             return _logged_reward(plant, label, joint, held, bank)
         found = enclosed(self.formulas[label], plant.coordinates.branches, joint, step, label)
-        if noise := plant.mode(label).formula_disturbance:
-            room = noise + 2.0**-50 * (noise + np.abs(found.bounds).max())
-            found.bounds[0, ERROR:] += room, -room, room
-        return Reward(found)
+        return Reward(noisy(found, plant.mode(label).formula_disturbance))
 
 
 def _logged_reward(

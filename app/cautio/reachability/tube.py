@@ -198,7 +198,7 @@ class Tubes:
         ):
             return Stop("distance", joint.box, label)
         outputs, key = (
-            plant.outputs[label][: 0 if is_last else self._states],
+            [] if is_last else plant.learnt[label],
             rule if label is None else (label,),
         )
         try:
@@ -212,6 +212,7 @@ class Tubes:
         except UndeterminedError as error:
             return Stop("undetermined", joint.box, label, error)
         node.moves += (Move(label, rule, joint.box, node.held[key].lemmas, reward.lemmas),)
+        successor = successor if is_last else plant.with_known(successor, joint)
         return stacked([successor, *([memory] if memory and not is_last else []), reward.enclosure])
 
     def _watch(
