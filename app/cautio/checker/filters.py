@@ -85,7 +85,7 @@ def after_history(
     """
     found = list[Interval]()
     for of, pole, length, low, high in filters:
-        if before and rows and of >= measured:
+        if before and of >= measured:
             low = high = before[of - measured]
         keep, take = ((fixed(x), fixed_above(x)) for x in (pole, 1.0 - pole))
         stages = [(fixed(low), fixed_above(high))] * length

@@ -12,7 +12,7 @@ from cautio.numerics.arrays import ROUNDOFF, Floats, Ints
 from cautio.numerics.jit import kernel
 
 # A row is used once no stage can be off by more than this share of its source's half-range.
-FORGOTTEN = 0.002
+FORGOTTEN = 2e-4
 
 
 class Filtering(NamedTuple):
@@ -92,10 +92,15 @@ def after_history(
     """A box of the stages, after these rows of coordinates and inputs."""
     sides = []
     for own in filters:
+        held = held_before(own, measured, before)
         if len(rows) == 0:
-            sides.append(np.array([[own.low], [own.high]]).repeat(own.length, axis=1))
+            sides.append(
+                np.array([[own.low], [own.high]] if held is None else [[held]] * 2).repeat(
+                    own.length, axis=1
+                )
+            )
             continue
-        held, source = held_before(own, measured, before), np.ascontiguousarray(rows[:, own.of])
+        source = np.ascontiguousarray(rows[:, own.of])
         ends = [
             _followed(
                 source,

@@ -8,7 +8,7 @@ from cautio.assumptions.declared import Region
 from cautio.certificates.question import open_box
 from cautio.data.sample import Sample
 from cautio.operations.proposed import ProposedAssumptions, listed, plain_names
-from cautio.proposals.series import REACH, ProposedSeries
+from cautio.proposals.series import ProposedSeries
 
 
 def _names(found: ProposedSeries, whole: Sample) -> tuple[list[str], list[str], list[str]]:
@@ -83,7 +83,7 @@ def series_in_words(found: ProposedSeries, whole: Sample) -> list[str]:
         _names(found, whole),
         found.assumptions.modes[None],
     )
-    pole, length, feedback, has_squares = found.structure
+    pole, length, feedback, has_squares, is_prompt = found.structure
     causes = listed(
         [sources[own.of] for own in coordinates.filters if own.of not in coordinates.learnt]
     )
@@ -94,9 +94,10 @@ def series_in_words(found: ProposedSeries, whole: Sample) -> list[str]:
         else f"the last {length} values of {causes}"
     )
     past += f", and the last {feedback} values of the outputs" * (feedback > 0)
+    present = "the present inputs and " * is_prompt
     shape = "a sum of quadratics in" if has_squares else "affine in"
     return [
-        f"The next {sources[j]} is {shape} the present inputs and {past}. Noise and all "
+        f"The next {sources[j]} is {shape} {present}{past}. Noise and all "
         f"that this leaves out move it by at most {mode.dynamics[j].disturbance:g}."
         for j in coordinates.learnt
     ]
@@ -107,6 +108,7 @@ def series_notes(found: ProposedSeries, whole: Sample) -> list[str]:
     widths = listed(
         [f"{half:.3g} in {name}" for name, half in zip(names, found.half_widths, strict=True)]
     )
+    reach = found.assumptions.modes[None].max_distance
     notes = [
         f"Give each question a history of {found.memory} steps or more. A shorter one "
         "widens its bounds.",
@@ -115,7 +117,7 @@ def series_notes(found: ProposedSeries, whole: Sample) -> list[str]:
         "The region is wider than the logged outputs by about that much, so that a tube "
         "fits around them, "
         "unless they saturate. Narrow it if the plant changes there.",
-        f"Inputs count only within {REACH:.0%} of their logged range from a logged value.",
+        f"Inputs count only within {reach:.0%} of their logged range from a logged value.",
     ]
     drifts = [
         f"{name} by about {x:.3g}" for name, x in zip(names, found.drift or (), strict=False) if x

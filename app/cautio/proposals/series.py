@@ -4,7 +4,9 @@ noise.
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations_with_replacement
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from cautio.checker.filters import Exogenous
 from cautio.data.filters import Filtering, chains_of, filtered
 from cautio.data.sample import Sample
 from cautio.errors import InvalidInputError
-from cautio.numerics.arrays import Floats, Ints
+from cautio.numerics.arrays import Floats
 from cautio.numerics.cores import map_on_cores
 from cautio.numerics.deadlines import Deadline
 from cautio.proposals.back_test import BackTest, Split
@@ -26,17 +28,19 @@ from cautio.proposals.structures import Fit, Series, Structure, memory_of, minim
 from cautio.proposals.tube_test import back_test_tubes
 from cautio.reachability.plant import Plant
 
-# Of the least noise that fits. The first that the later rows do not refute is taken.
-MARGINS = (1.15, 1.25, 1.5)
+# The least noise that fits can only grow with more rows. It is multiplied by a little more than it
+# grew over the later rows, and at least by the first of these. Past the second, it has not settled.
+_LEAST_MARGIN, _MOST_MARGIN, _BEYOND_GROWTH = 1.15, 1.35, 1.03
 _LEAST_ROWS, _LEAST_RUN, _MOST_OUTPUTS, _MOST_SEARCHED = 60, 20, 6, 3000
 _RUNS_TO_HOLD_OUT, _HELD_OUT = 4, 0.25
-_SOLVED, _TRIED = 6, 2  # for each family of structures
-_WORST_ROWS, _TUNING_TRIALS, _LEAST_TRIALS, _MOST_STEPS = 12, 3, 8, 600
-# What is left of the noise if the outputs may also move with time: where that is said, and refused.
-_DRIFTS, _DRIFTS_TOO_MUCH = 0.7, 0.5
-# As shares of a logged range: how far an input may be from logged ones, the most that the region
+_SOLVED, _TRIED = 20, 10  # for each family of structures, and in all
+_TUNING_STEPS, _LEAST_TRIALS, _MOST_STEPS = 32, 8, 400
+# A trend over the log, as a share of the noise, that is said to be a drift, and that is refused. It
+# must also have this F statistic.
+_DRIFTS, _DRIFTS_TOO_MUCH, _SIGNIFICANT = 0.4, 1.5, 16.0
+# As shares of a logged range: how far each input may be from logged ones, the most that the region
 # is wider than the log, and how far it stays from a limit at which an output saturates.
-REACH, _MOST_ROOM, _BELOW_SATURATION = 0.15, 0.25, 0.03
+_REACH, _MOST_ROOM, _BELOW_SATURATION = 0.15, 0.25, 0.03
 
 
 class DriftError(InvalidInputError):
@@ -57,6 +61,16 @@ class ProposedSeries:
     @property
     def memory(self) -> int:
         return memory_of(self.structure)
+
+
+class _Candidate(NamedTuple):
+    """`growth` is that of the least noise, from the earlier rows to all."""
+
+    early: Fit
+    whole: Fit
+    growth: float
+    margin: float
+    guess: float
 
 
 class _Proposer:
@@ -103,33 +117,35 @@ class _Proposer:
             np.median(approach) > np.quantile(np.abs(values[2:] - values[:-2]), 0.6)
         )
 
-    def candidates(self) -> list[Structure]:
-        """The best few of each family, by fits alone."""
+    def candidates(self) -> list[_Candidate]:
+        """The best few of each family by a least-squares fit, with their least noises."""
         series, count = self.series, len(self.every)
         among = np.arange(count) % (count // _MOST_SEARCHED + 1) == 0
-
-        def score(structure: Structure, is_rough: bool) -> float:
+        families: dict[tuple[bool, bool], list[tuple[float, Structure]]] = {}
+        for own in series.structures():
             require_time(self.deadline)
-            fit = series.fit(structure, among, is_rough)
-            return (
-                series.guess(fit, self.horizon) * series.handicap(fit, among) if fit else math.inf
-            )
+            if fit := series.fit(own, among, is_rough=True):
+                score = series.guess(fit, self.horizon) * series.handicap(fit, among)
+                families.setdefault((own.feedback > 0, own.has_squares), []).append((score, own))
+        best = [own for listed in families.values() for _, own in sorted(listed)[:_SOLVED]]
+        return [*filter(None, map_on_cores(self._candidate, best))]
 
-        rough = {own: score(own, True) for own in series.structures()}
-        found = dict[Structure, float]()
-        for family in ((False, False), (False, True), (True, False)):
-            listed = [
-                own
-                for own in sorted(rough, key=rough.__getitem__)
-                if (own.feedback > 0, own.has_squares) == family and rough[own] < math.inf
-            ]
-            scores = {
-                own: score(own, False)
-                for own in listed[:_SOLVED]
-                if series.fit(own, self.is_early, True)
-            }
-            found |= {own: scores[own] for own in sorted(scores, key=scores.__getitem__)[:_TRIED]}
-        return [own for own in found if found[own] <= 1.5 * min(found.values())]
+    def _candidate(self, structure: Structure) -> _Candidate | None:
+        require_time(self.deadline)
+        series = self.series
+        early, whole = (series.fit(structure, own) for own in (self.is_early, self.every))
+        if not (early and whole):
+            return None
+        floor = 1e-9 * series.successors.std(axis=0) + self.whole.column_errors[series.outputs]
+        growth = float(((whole.noise + floor) / (early.noise + floor)).max())
+        margin = round(max(_BEYOND_GROWTH * growth, _LEAST_MARGIN), 2)
+        # A margin widens the noise, and about as much again the models that fit.
+        guess = (
+            series.guess(whole, self.horizon)
+            * series.handicap(whole, self.every)
+            * (2.4 * margin - 1.4)
+        )
+        return _Candidate(early, whole, growth, margin, guess)
 
     def assuming(
         self, structure: Structure, noise: Floats, exogenous: tuple[Exogenous, ...]
@@ -141,7 +157,7 @@ class _Proposer:
         )
         variables, direct = (
             coordinates.variables,
-            [j + len(stages) * (j >= d) for j in series.direct],
+            [j + len(stages) * (j >= d) for j in series.present(structure)],
         )
         causes = sorted([*series.outputs * (structure.feedback > 0), *stages, *direct])
         absent: list[tuple[tuple[int, ...], float]] = [
@@ -164,7 +180,9 @@ class _Proposer:
             + [1.0] * len(stages)
             + spans[d:]
         )
-        mode = TaylorMode(tuple(dynamics), max_distance=REACH)
+        mode = TaylorMode(
+            tuple(dynamics), max_distance=round(_REACH * min(len(series.direct), 3), 2)
+        )
         return TaylorAssumptions(
             coordinates,
             Region(*map(tuple, sides.tolist())),
@@ -176,38 +194,42 @@ class _Proposer:
             series.before,
         )
 
-    def tried(self, structure: Structure) -> "_Trial":
-        return _Trial(self, structure)
-
     def drift(self, fit: Fit) -> Floats | None:
         """Whole runs differ in more than their time, so only one long series is judged."""
         if self.by_runs:
             return None
-        design = np.column_stack([fit.design, fit.rows / len(self.every) - 0.5])
-        values = self.series.successors[fit.rows]
-        found = np.column_stack([minimax(design, own) for own in values.T])
-        left = np.abs(values - design @ found).max(axis=0) / (fit.noise + 1e-300)
-        if left.min() < _DRIFTS_TOO_MUCH and fit.noise[left.argmin()] > 1e-6 * values.std():
-            name = self.whole.coordinates[self.series.outputs[left.argmin()]]
+        design, values = (
+            np.column_stack([fit.design, fit.rows / len(self.every)]),
+            self.series.successors[fit.rows],
+        )
+        found = np.linalg.lstsq(design, values)[0]
+        left, before = values - design @ found, np.linalg.lstsq(fit.design, values)[1]
+        squares = (left**2).sum(axis=0) + 1e-300
+        # Misses that follow each other are one piece of evidence, not many.
+        alike = ((left[1:] * left[:-1]).sum(axis=0) / squares).clip(0.0)
+        evidence = (before / squares - 1) * len(values) * (1 - alike) / (1 + alike)
+        is_real = (evidence > _SIGNIFICANT) & (fit.noise > 1e-6 * values.std(axis=0))
+        # The fit's rows may begin late.
+        shares = np.abs(found[-1]) * np.ptp(design[:, -1]) / (fit.noise + 1e-300) * is_real
+        if shares.max() > _DRIFTS_TOO_MUCH:
+            name = self.whole.coordinates[self.series.outputs[shares.argmax()]]
             raise DriftError(
-                f"The plant drifts: {name} moves with time in a way that its inputs do "
-                "not explain, "
-                "by more than its noise. Later rows would refute any proposal. Log what "
-                "causes it as an "
-                "exogenous column, or use a shorter stretch."
+                "The plant drifts, or the log is too short for how slowly it responds: "
+                f"{name} moves "
+                "with time by more than its noise, in a way that its inputs do not "
+                "explain. Later rows "
+                "would refute any proposal. Log for longer, or log the cause as an "
+                "exogenous column."
             )
-        return np.abs(found[-1]) * (left < _DRIFTS) if left.min() < _DRIFTS else None
+        return np.abs(found[-1]) * (shares > _DRIFTS) if shares.max() > _DRIFTS else None
 
 
 class _Trial:
     """One structure, fitted to the earlier rows and tested on the later ones."""
 
-    def __init__(self, proposer: _Proposer, structure: Structure) -> None:
-        self.proposer, self.structure, series = proposer, structure, proposer.series
-        early, whole = (series.fit(structure, own) for own in (proposer.is_early, proposer.every))
-        assert early
-        assert whole
-        self.early, self.whole = early, whole
+    def __init__(self, proposer: _Proposer, candidate: _Candidate) -> None:
+        self.proposer, (self.early, self.whole, growth, self.margin, _) = proposer, candidate
+        structure, series = self.whole.structure, proposer.series
         self.rows = rows = filtered(
             proposer.whole, Filtering(series.filters(structure), series.before)
         )
@@ -229,34 +251,17 @@ class _Trial:
             Region((), ()),
         )
         self._training = rows.part(np.sort(self.held.training))
-        # The early fit, on the terms of the whole one.
-        shared = np.isin(whole.rows, early.rows)
-        fitted = np.linalg.lstsq(
-            whole.design[shared],
-            series.successors[whole.rows[shared]] - early.misses[np.isin(early.rows, whole.rows)],
-        )[0]
-        misses = np.zeros(len(logged))
-        misses[whole.rows] = (
-            np.abs(series.successors[whole.rows] - whole.design @ fitted) / (early.noise + 1e-300)
-        ).max(axis=1)
-        self._worst: Ints = np.argsort(-misses[times[is_late]])
-        self.margin, self.tuning = self._tuned()
+        self._count = int(np.count_nonzero(is_late))
+        # Without feedback, the width at a step does not depend on how far ahead that is.
+        steps = proposer.horizon if structure.feedback else 1
+        tuning = self.test(steps, max(_TUNING_STEPS // steps, 3))
+        self.enclosure = math.inf if tuning["misses"] else tuning["median_enclosure"] or math.inf
+        self.size = self.enclosure * growth * series.handicap(self.whole, proposer.every)
 
-    def _tuned(self) -> tuple[float, BackTest | None]:
-        for margin in MARGINS:
-            if not self.test(margin, 1, self._worst[:_WORST_ROWS])["misses"]:
-                return margin, self.test(
-                    margin, self.proposer.horizon, self._spread(_TUNING_TRIALS)
-                )
-        return math.inf, None
-
-    def _spread(self, count: int) -> Ints:
-        return np.linspace(0, max(len(self._worst) - self.proposer.horizon, count), count).astype(
-            np.int64
-        )
-
-    def test(self, margin: float, horizon: int, starts: Ints) -> BackTest:
-        proposer = self.proposer
+    def test(self, horizon: int, trials: int) -> BackTest:
+        """From starts that are spread over the later rows."""
+        starts = np.linspace(0, max(self._count - horizon, trials), trials).astype(np.int64)
+        proposer, ranges = self.proposer, self.proposer.series.ranges
         # The later rows are tested with the exogenous values that they had.
         moves = np.abs(
             self.rows.tree.table[:, self.rows.dimension : -1]
@@ -264,11 +269,16 @@ class _Trial:
         ).max(axis=0)
         logged = tuple(
             Exogenous(
-                own.of, *proposer.series.ranges[:, own.of].tolist(), moves.item(own.of) * (1 + 1e-9)
+                own.of,
+                ranges.item(0, own.of),
+                ranges.item(1, own.of),
+                moves.item(own.of) * (1 + 1e-9),
             )
             for own in proposer.exogenous
         )
-        assumptions = proposer.assuming(self.structure, margin * self.early.noise, logged)
+        assumptions = proposer.assuming(
+            self.whole.structure, self.margin * self.early.noise, logged
+        )
         assumptions = replace(
             assumptions, modes={None: assumptions.modes[None]._replace(max_distance=math.inf)}
         )
@@ -278,26 +288,8 @@ class _Trial:
         )
 
     def in_full(self) -> BackTest:
-        """Over all the later rows if they are few, and otherwise around those that fit worst."""
-        horizon, count = self.proposer.horizon, len(self._worst)
-        trials = max(
-            min(math.ceil(count / horizon) + 1, _MOST_STEPS // horizon, 100), _LEAST_TRIALS
-        )
-        starts = (
-            self._spread(trials)
-            if trials * horizon >= count
-            else np.maximum(self._worst[:trials] - horizon + 1, 0)
-        )
-        return self.test(self.margin, horizon, starts)
-
-    @property
-    def size(self) -> float:
-        width = self.tuning and not self.tuning["misses"] and self.tuning["median_enclosure"]
-        return (
-            width * self.proposer.series.handicap(self.whole, self.proposer.every)
-            if width
-            else math.inf
-        )
+        horizon = self.proposer.horizon
+        return self.test(horizon, max(min(self._count, _MOST_STEPS) // horizon + 1, _LEAST_TRIALS))
 
 
 def series_of(
@@ -342,24 +334,24 @@ def propose_series(
 ) -> ProposedSeries | None:
     """None if no structure has enough rows. Raises DriftError."""
     proposer = _Proposer(whole, series, space, exogenous, horizon, deadline)
-    if not (trials := map_on_cores(proposer.tried, proposer.candidates())):
+    if not (candidates := sorted(proposer.candidates(), key=lambda own: own.guess)):
         return None
-    trials.sort(key=lambda own: own.size)
     drift = proposer.drift(
-        min(trials, key=lambda own: (own.structure.feedback > 0, own.size)).whole
+        min(
+            candidates, key=lambda own: (own.whole.structure.feedback > 0, np.std(own.whole.misses))
+        ).whole
     )
+    settled = [own for own in candidates if own.margin <= _MOST_MARGIN][:_TRIED]
+    trials = sorted(map_on_cores(partial(_Trial, proposer), settled), key=lambda own: own.size)
     for trial in (own for own in trials if own.size < math.inf):
         if not (tested := trial.in_full())["misses"]:
             return _proposed(proposer, trial, tested, drift)
-    if all(
-        own.margin < math.inf and own.tuning and not own.tuning["misses"] and own.size == math.inf
-        for own in trials
-    ):
+    if trials:
         return None
     raise DriftError(
         "The plant drifts, or its runs differ: no model of the earlier rows holds for "
         "the later ones, "
-        f"even with {MARGINS[-1]} times the noise that those show. Log what differs as an "
+        f"even with {_MOST_MARGIN} times the noise that those show. Log what differs as an "
         "exogenous column, "
         "or declare the disturbance yourself."
     )
@@ -371,7 +363,7 @@ def _proposed(
     series, fit = proposer.series, trial.whole
     # A drift may go on for as long again.
     noise = trial.margin * fit.noise + (0.0 if drift is None or fit.structure.feedback else drift)
-    halves = (tested["median_enclosure"] or math.inf) * series.successors.std(axis=0)
+    halves = (tested["median_enclosure"] or trial.enclosure) * series.successors.std(axis=0)
     values = series.chains.sources[:, series.outputs]
     rooms = np.minimum(np.maximum(halves, noise) + noise, _MOST_ROOM * np.ptp(values, axis=0))
     ends = np.array([values.min(axis=0) - rooms, values.max(axis=0) + rooms])
@@ -405,11 +397,13 @@ def _with_reward(assumptions: TaylorAssumptions, rows: Sample) -> TaylorAssumpti
         [table[:, : coordinates.measured], rows.inputs.values[rows.rows], np.ones(len(table))]
     )
     left = np.abs(table[:, -1] - design @ minimax(design, table[:, -1])).max()
-    absent = tuple(((j,), 0.0) for j in range(coordinates.measured, coordinates.logged))
+    absent: tuple[tuple[tuple[int, ...], float], ...] = tuple(
+        ((j,), 0.0) for j in range(coordinates.measured, coordinates.logged)
+    )
     if mode.dynamics[coordinates.learnt[0]].order > 2:
         others = [j for j in coordinates.variables if (j,) not in dict(absent)]
         absent += tuple((by, 0.0) for by in combinations_with_replacement(others, 2))
-    noise = rounded_up(MARGINS[-1] * left) if left > rows.reward.error else 0.0
+    noise = rounded_up(_MOST_MARGIN * left) if left > rows.reward.error else 0.0
     reward = Smoothness(
         mode.dynamics[coordinates.learnt[0]].order, 0.0, tuple(sorted(absent)), 0.0, noise
     )

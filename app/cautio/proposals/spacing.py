@@ -85,7 +85,7 @@ def sparsest(sample: Sample, held_out: Ints, actions: list[Action]) -> float:
         apart = np.median(to_runs) / to_rows if to_rows else 0.0
         # Slow runs look like thin bands, and can be much further apart than their rows.
         between_runs = dense[action] * apart**2 if apart > _SLOW_RUNS else 0.0
-        reach = min(max(banded[action], between_runs), to_runs.max())
+        reach = min(max(banded[action], between_runs), np.max(to_runs))
         found.append(min(reach, _FURTHEST * usual))
     return float(f"{min(found):.3g}")
 

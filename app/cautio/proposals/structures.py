@@ -19,10 +19,12 @@ Mask = NDArray[np.bool_]
 
 _POLES = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.985)
 _LENGTHS = (1, 2, 3, 4, 6, 8, 10)
-_MOST_UNKNOWNS, _ROWS_FOR_EACH_UNKNOWN, _LEAST_KEPT = 24, 8, 0.5
+_MOST_UNKNOWNS, _ROWS_FOR_EACH_UNKNOWN, _LEAST_KEPT, _TIMES_SHOWN = 24, 8, 0.5, 2
 # A question's history must be as long as the filters remember. So many steps count as twice the
 # width.
-_LONG_MEMORY = 1000
+# Squares cost much width where the inputs are uncertain, as they are under feedback.
+_WORTH_SQUARES = 1.25
+_LONG_MEMORY, _LEAST_APART = 1000, 5 * FORGOTTEN
 
 
 class Structure(NamedTuple):
@@ -34,6 +36,7 @@ class Structure(NamedTuple):
     length: int
     feedback: int = 0
     has_squares: bool = False
+    is_prompt: bool = True  # whether the present values of what is filtered count too
 
 
 @cache
@@ -80,6 +83,8 @@ def minimax(design: Floats, values: Floats) -> Floats:
         ones, own = np.ones((np.count_nonzero(used), 1)), basis[used]
         limits = np.block([[own, -ones], [-own, -ones]]), np.append(left[used], -left[used])
         found = linprog(np.eye(size + 1)[-1], *limits, bounds=(-1e3, 1e3)).x
+        if found is None:
+            break
         step, level = found[:-1], found[-1]
     return np.asarray(start + np.linalg.lstsq(upper, step * unit * math.sqrt(len(values)))[0])
 
@@ -102,11 +107,14 @@ class Series:
         self._stages = cache(self._longest)
 
     def filters(self, structure: Structure) -> tuple[Filter, ...]:
-        pole, length, feedback, _ = structure
+        pole, length, feedback, *_ = structure
         shapes = [(of, pole, length) for of in self.driving] + [
             (of, 0.0, feedback - 1) for of in self.outputs if feedback > 1
         ]
         return tuple(Filter(*shape, *self.ranges[:, shape[0]].tolist()) for shape in shapes)
+
+    def present(self, structure: Structure) -> list[int]:
+        return [j for j in self.direct if structure.is_prompt or j not in self.driving]
 
     def _longest(self, of: int, pole: float) -> tuple[Floats, Floats]:
         own = Filter(of, pole, _LENGTHS[-1], *self.ranges[:, of].tolist())
@@ -120,7 +128,7 @@ class Series:
         rows = np.flatnonzero(is_kept & among & self.is_inside)
         stages = np.hstack([values[rows, :count] for count, values, _ in found])
         plain = self.chains.sources[rows][
-            :, [*self.outputs * (structure.feedback > 0), *self.direct]
+            :, [*self.outputs * (structure.feedback > 0), *self.present(structure)]
         ]
         squares = (
             [(stages - stages.mean(axis=0)) ** 2] if structure.has_squares and len(rows) else []
@@ -129,6 +137,9 @@ class Series:
 
     def fit(self, structure: Structure, among: Mask, is_rough: bool = False) -> Fit | None:
         """None if too few rows are left, or they do not tell the terms apart."""
+        # A slow response that the log shows only once could be anything.
+        if _TIMES_SHOWN * memory_of(structure) > len(among):
+            return None
         rows, design = self._design(structure, among)
         size = design.shape[1]
         if size > _MOST_UNKNOWNS or len(rows) < max(
@@ -141,20 +152,25 @@ class Series:
         centres, units[-1] = np.append(design[:, :-1].mean(axis=0), 0.0), 1.0
         plain, values = (design - centres) / units, self.successors[rows]
         found, _, _, singular = np.linalg.lstsq(plain, values)
-        if singular[-1] < 1e-5 * singular[0]:
+        # What the stages have not forgotten must be small beside what tells them apart.
+        if singular[-1] < _LEAST_APART * math.sqrt(len(rows)):
             return None
         found = found if is_rough else np.column_stack([minimax(plain, own) for own in values.T])
         return Fit(structure, rows, plain, found / units[:, None], values - plain @ found)
 
     def structures(self) -> Iterator[Structure]:
         for pole, length in product(_POLES, _LENGTHS):
-            yield from (Structure(pole, length, 0, squares) for squares in (False, True))
+            yield from (
+                Structure(pole, length, 0, *own) for own in product((False, True), repeat=2)
+            )
             yield from (Structure(pole, length, feedback) for feedback in (1, 2, 3) if length <= 4)
 
     def handicap(self, fit: Fit, among: Mask) -> float:
-        """For the history that it needs, and for the rows that it is not tested on."""
-        return (1 + memory_of(fit.structure) / _LONG_MEMORY) * math.sqrt(
-            np.count_nonzero(among) / len(fit.rows)
+        """For the history that it needs, the rows that it is not tested on, and its bends."""
+        return (
+            _WORTH_SQUARES**fit.structure.has_squares
+            * (1 + memory_of(fit.structure) / _LONG_MEMORY)
+            * math.sqrt(np.count_nonzero(among) / len(fit.rows))
         )
 
     def guess(self, fit: Fit, horizon: int) -> float:

@@ -17,8 +17,7 @@ from cautio.reachability.zonotope import interval_of, radius_of
 # Columns of `LocalModel.notes`.
 _DISTURBANCE, _FIRST_ERROR, _OWN_PERIOD, _ENOUGH = range(4)
 # A lemma serves while its error is within this factor of what a new one should give. No lemma takes
-# the noise away, so
-# that earns little room.
+# the noise away, so the more of the error that is, the less room there is.
 _AS_GOOD, _AS_NOISY = 1.25, 1.02
 _MOST_KEPT = 1024
 
@@ -163,11 +162,13 @@ def image(
         # The value and the slopes are sums over the terms, and a generator over the variables.
         noise = notes[i, _DISTURBANCE] + 4 * (len(tree) + n + 8) * ROUNDOFF * size + FLOOR
         found[i, 0], bounds[i, ERROR] = value + turns, (error + noise) * (1 + 1e-9)
+        best = at_centre + noise
+        room = _AS_NOISY + (_AS_GOOD - _AS_NOISY) * (at_centre / best) ** 2
+        allowed = min(room * best, 2 * _AS_GOOD * notes[i, _FIRST_ERROR])
         if notes[i, _FIRST_ERROR] == np.inf:
             notes[i, _FIRST_ERROR] = bounds[i, ERROR]
         elif notes[i, _FIRST_ERROR] < 0.0 or not bounds[i, ERROR] <= max(
-            min(_AS_GOOD * at_centre + _AS_NOISY * noise, 2 * _AS_GOOD * notes[i, _FIRST_ERROR]),
-            notes[i, _ENOUGH],
+            allowed, notes[i, _ENOUGH]
         ):
             return found, bounds, i
         bounds[i, LOW], bounds[i, HIGH] = interval_of(found, i, bounds[i, ERROR])
