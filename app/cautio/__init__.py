@@ -26,8 +26,10 @@ from cautio.interface.answers import (
     Bound,
     Bounds,
     Comparison,
+    Design,
     Diagnostics,
     Dispersion,
+    Filtered,
     Measurements,
     Plan,
     Proposal,
@@ -42,6 +44,7 @@ read, read_model, read_episodes = _HERE.read, _HERE.read_model, _HERE.read_episo
 diagnose, propose, verify = _HERE.diagnose, _HERE.propose, _HERE.verify
 check_assumptions = _HERE.check_assumptions
 bound, bounds = _HERE.bound, _HERE.bounds
+design, safety_filter, export = _HERE.design, _HERE.safety_filter, _HERE.export
 compare, sensitivity = _HERE.compare, _HERE.sensitivity
 best_sequence, best_sequences = _HERE.best_sequence, _HERE.best_sequences
 next_measurements, dispersion = _HERE.next_measurements, _HERE.dispersion
@@ -61,10 +64,12 @@ __all__ = [
     "CautioError",
     "Comparison",
     "ContradictionError",
+    "Design",
     "Diagnostics",
     "Dispersion",
     "Episodes",
     "EpisodesEndError",
+    "Filtered",
     "InvalidInputError",
     "LeavesRegionError",
     "Log",
@@ -88,9 +93,11 @@ __all__ = [
     "compare",
     "compress",
     "departures",
+    "design",
     "diagnose",
     "dispersion",
     "evaluate",
+    "export",
     "imitate",
     "inverse_reinforcement",
     "minimise",
@@ -104,6 +111,7 @@ __all__ = [
     "read_episodes",
     "read_model",
     "reward_features",
+    "safety_filter",
     "sensitivity",
     "simulate",
     "soft_homomorphism",

@@ -22,6 +22,8 @@ _ABOUT_LOGS = {
     "bounds/batch": "bound_batch.bounds_from_each",
     "best-sequence": "best_sequence.best_sequence",
     "best-sequence/batch": "batch.best_sequences",
+    "design": "design.design",
+    "safety-filter": "safety.safety_filter",
     "compare": "compare.compare",
     "sensitivity": "sensitivity.sensitivity",
     "next-measurements": "measurements.next_measurements",
@@ -52,6 +54,7 @@ _FUNCTIONS = {
     **{path: f"operations.{name}" for path, name in _ABOUT_LOGS.items()},
     **{path: f"pomdp.operations.{name}" for path, name in _ABOUT_HIDDEN_STATE.items()},
     "policies/act": "acting.act",
+    "policies/export": "operations.acting.export",
 }
 PATHS = tuple(_FUNCTIONS)
 

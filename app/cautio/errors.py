@@ -94,6 +94,11 @@ class NoSafeSequenceError(LeavesRegionError):
     title = "No sequence is proved to keep the constraints"
 
 
+class NoDesignError(InvalidInputError):
+    name = "no-design"
+    title = "No policy was found that is proved to do what was asked"
+
+
 class NotFoundError(CautioError):
     name = "not-found"
     title = "Nothing is stored under this id"

@@ -4,14 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from io import BytesIO
 from threading import Thread
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 from weakref import WeakValueDictionary
 
 import orjson
 
 from cautio.errors import InvalidInputError, NotFoundError
+from cautio.interface.answers import Filtered
 from cautio.interface.calls import Calls
-from cautio.interface.encoding import Data, Source, as_files, encoded, name_of
+from cautio.interface.encoding import Data, Source, as_files, encoded, is_transitions, name_of
+from cautio.interface.states import in_order
 from cautio.interface.status import AUDITING, READING, SOLVING, Status, closing_in
 from cautio.interface.uploads import Log, Upload
 
@@ -61,6 +63,43 @@ class Library(Calls):
 
         answer: Mapping[str, Any] = orjson.loads(orjson.dumps(self._watching(work)))
         return answer
+
+    def safety_filter(self, log: Source, **fields: Any) -> Callable[[Any, Any], Filtered]:
+        """A function from a state and an action to the nearest one after which `backup` is
+        proved safe.
+        """
+        from cautio.catalogue import request_of
+        from cautio.numerics.deadlines import deadline_in
+        from cautio.operations.safety import FilterRequest, Proposed, SafetyFilter
+        from cautio.questions.parsing import load, parse
+
+        source, prepared = log if is_transitions(log) else self._log(log), list[SafetyFilter]()
+        seconds = fields.get("time_limit") or self._limits.default_time_limit
+
+        def prepare(state: Any, action: Any) -> SafetyFilter:
+            body = encoded(self._request(source, fields | {"state": state, "action": action})[1])
+            request = cast(
+                FilterRequest, request_of("safety-filter", load(body), body, self._limits)
+            )
+            patient = request.model_copy(update={"time_limit": _LONGEST_SECONDS})
+            return self._watching(lambda call: SafetyFilter(patient, call(AUDITING)))
+
+        def filtered(state: Any, action: Any) -> Filtered:
+            """A control loop cannot wait for the whole question to be read at each step."""
+            prepared[:] = prepared or [prepare(state, action)]
+            given = parse(
+                Proposed,
+                load(
+                    encoded(
+                        in_order(
+                            {"state": state, "action": action}, lambda: prepared[0].coordinates
+                        )
+                    )
+                ),
+            )
+            return Filtered(prepared[0].filter(given.state, given.action, deadline_in(seconds)))
+
+        return filtered
 
     def _upload(self, path: str, runs: list[Data], options: dict[str, Any]) -> tuple[Any, Any]:
         fields = orjson.loads(encoded({n: v for n, v in options.items() if v is not None}))

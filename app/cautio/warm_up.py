@@ -73,6 +73,17 @@ def _zonotopes() -> None:
     _LIBRARY.bound(log, [0.3], policy={"network": network}, horizon=2, reward="obs", **assumed)
 
 
+def _designs() -> None:
+    x, u = np.linspace(-1.0, 1.0, 40), np.cos(np.arange(40.0))
+    log = _LIBRARY.read({"obs": x, "next_obs": 0.5 * x + 0.1 * u, "action": u})
+    assumed: dict[str, Any] = {
+        "action_space": {"low": [-1], "high": [1]},
+        "derivatives": {"order": 2, "others": 0},
+        "max_distance_to_data": 9,
+    }
+    _LIBRARY.design(log, [0.3], horizon=2, reward="obs", constraints=["obs < 1"], **assumed)
+
+
 def _other_questions() -> None:
     log = _log()
     _LIBRARY.best_sequence(log, [0.3], horizon=8, method="cgrl", top=1, **_SLOPES)
@@ -119,7 +130,17 @@ def _learning() -> None:
 
 
 # In the order of compiling. The README's first example needs the first two.
-PARTS = (_search, _bounds, _zonotopes, _tubes, _other_questions, _plans, _teams, _learning)
+PARTS = (
+    _search,
+    _bounds,
+    _zonotopes,
+    _designs,
+    _tubes,
+    _other_questions,
+    _plans,
+    _teams,
+    _learning,
+)
 
 
 def warm_up() -> None:

@@ -11,13 +11,14 @@ from tests.helpers import ROOT
 
 FUNCTIONS = """
     act best_sequence best_sequences bound bounds check_assumptions compare compress departures
+    design export safety_filter
     diagnose dispersion evaluate imitate inverse_reinforcement minimise next_measurements plan
     policy_gradient predict propose psr read read_episodes read_model reward_features sensitivity
     simulate soft_homomorphism transfer verify
 """
 TYPES = """
     Answer BestSequence BestSequences Bound Bounds Comparison Diagnostics Dispersion Episodes Log
-    Measurements Model Plan Proposal Sensitivity Verdict
+    Design Filtered Measurements Model Plan Proposal Sensitivity Verdict
     CautioError ContradictionError EpisodesEndError InvalidInputError LeavesRegionError
     NotFoundError TimeLimitError TooLargeError UnknownActionError UnreadableFileError
 """

@@ -169,7 +169,9 @@ def _lemma(plant: Plant, lemma: Lemma, cited: Citations) -> dict[str, Any]:
 
 def _question(tubes: Tubes, asked: dict[str, Any], point: list[float] | None) -> dict[str, Any]:
     plant, (assumptions, start) = tubes.plant, (tubes.plant.assumptions, tubes.specification.start)
-    actions = asked.get("actions") or [rule["action"] for rule in asked["policy"].get("rules", ())]
+    policy = asked.get("policy", {})
+    actions = asked.get("actions") or [rule["action"] for rule in policy.get("rules", ())]
+    actions = [*actions, policy["first"]] if "first" in policy else actions
     coordinates, labels = (
         plant.coordinates,
         [None] if plant.coordinates.inputs else dict.fromkeys(actions),

@@ -142,8 +142,9 @@ class Plant:
         entry.require(not (self.inputs and "action" in entry), "has a label")
         return None if self.inputs else entry["action"].action()
 
-    def number_of(self, name: str, memory: int = 0) -> int:
-        """The coordinates, the inputs or the label, the step, the memory, and a network's
+    def number_of(self, name: str, memory: int = 0, scheduled: int = 0) -> int:
+        """The coordinates, the inputs or the label, the step, the memory, a schedule, and a
+        network's
         outputs.
         """
         firsts = {
@@ -151,12 +152,13 @@ class Plant:
             "u": self.count,
             "t": self.step,
             "m": self.step + 1,
-            "y": self.step + 1 + memory,
+            "s": self.step + 1 + memory,
+            "y": self.step + 1 + memory + scheduled,
             "": 2**20,
         }
         if name == "t":
             return self.step
-        if match := re.fullmatch(r"([xumy])\[([0-9]{1,6})\]", name):
+        if match := re.fullmatch(r"([xumsy])\[([0-9]{1,6})\]", name):
             number, following = (
                 firsts[match[1]] + int(match[2]),
                 [*firsts][[*firsts].index(match[1]) + 1],
@@ -176,9 +178,15 @@ class Plant:
         name.require(found < self.states or name.value == "reward", "is not an output")
         return found
 
-    def formula(self, text: Json, is_condition: bool = False, memory: int = 0) -> Formula:
+    def formula(
+        self, text: Json, is_condition: bool = False, memory: int = 0, scheduled: int = 0
+    ) -> Formula:
         try:
-            return Formula(text.text(), partial(self.number_of, memory=memory), is_condition)
+            return Formula(
+                text.text(),
+                partial(self.number_of, memory=memory, scheduled=scheduled),
+                is_condition,
+            )
         except FormulaError as error:
             raise RejectedError(f"{text.place} {error.fault}.") from None
 

@@ -9,7 +9,7 @@ from cautio.checker.formula import Formula, FormulaError
 from cautio.checker.network import Network
 from cautio.checker.plant import Label, Plant
 from cautio.checker.reading import Json, RejectedError
-from cautio.checker.size import MOST_MEMORY, MOST_RULES, require_at_most
+from cautio.checker.size import MOST_MEMORY, MOST_RULES, MOST_SCHEDULED, require_at_most
 
 
 class Option(NamedTuple):
@@ -37,10 +37,20 @@ class Policy:
             ("policy" in question) != ("actions" in question), "needs either actions or a policy"
         )
         stated = question.get("policy") or Json({})
-        stated.only("memory", "network", "formula", "rules", "sensor_error")
+        stated.only("memory", "network", "formula", "rules", "sensor_error", "schedule", "first")
         cells, rules = ([*(stated.get(name) or ())] for name in ("memory", "rules"))
         self.size = require_at_most(stated, len(cells), MOST_MEMORY, "cells of memory")
         require_at_most(stated, len(rules), MOST_RULES, "rules")
+        self.schedule, self.first = list[tuple[float, ...]]([()]), stated.get("first")
+        if table := stated.get("schedule"):
+            table.require(table.length() > 0, "is empty")
+            self.schedule = table.matrix(
+                table.length(),
+                require_at_most(table, next(iter(table)).length(), MOST_SCHEDULED, "columns"),
+            )
+        stated.require(not (self.first and cells), "has memory beside a first action")
+        # From this step on, it acts the same at every step.
+        self.settled = max(len(self.schedule) - 1, bool(self.first))
         self.formulas, self.network = list[Formula](), None
         self.sensor = (
             [*map(fixed_above, map(abs, stated["sensor_error"].vector(plant.states)))]
@@ -92,7 +102,9 @@ class Policy:
                 raise RejectedError(f"{stated.place} {error.fault}.") from None
 
     def _read(self, text: Json, is_condition: bool = False) -> Formula:
-        self.formulas.append(self.plant.formula(text, is_condition, self.size))
+        self.formulas.append(
+            self.plant.formula(text, is_condition, self.size, len(self.schedule[0]))
+        )
         return self.formulas[-1]
 
     def _value(self, formula: Formula, joint: list[Form], t: int, label: Label = None) -> Form:
@@ -134,7 +146,11 @@ class Policy:
         """Those that may be taken, or else the given rule's; and how many terms their forms
         have.
         """
+        if self.first and t == 0:
+            label, inputs = read_action(self.plant, self.first)
+            return [Option(label, [*held, *inputs], [])], len(held[0].terms)
         plant, (joint, seen) = self.plant, self._measured(held)
+        seen += map(constant, self.schedule[min(t, len(self.schedule) - 1)])
         d, n, width = plant.states, len(plant.numbers), len(seen[0].terms)
         if self.network:
             seen += with_generators(

@@ -11,7 +11,14 @@ _SPARE = 1000
 MOST_COVERING = 1024
 # In one output's polynomial, with and without its remainder.
 MOST_TERMS, MOST_UNKNOWNS = 4096, 256
-MOST_MEMORY, MOST_RULES, MOST_CONSTRAINTS, MOST_LAYERS, MOST_UNITS = 32, 64, 64, 64, 1024
+MOST_SCHEDULED, MOST_MEMORY, MOST_RULES, MOST_CONSTRAINTS, MOST_LAYERS, MOST_UNITS = (
+    256,
+    32,
+    64,
+    64,
+    64,
+    1024,
+)
 # In all the tubes of one proof.
 MOST_TUBE_STEPS = 500_000
 

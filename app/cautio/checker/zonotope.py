@@ -197,7 +197,7 @@ class Proof:
         asked, formulas = self.asked, [mode.formula for mode in self.plant.modes.values()]
         formulas += [*self.policy.formulas, *(own.holds for own in asked.constraints)]
         is_timed = any(own and own.reads([self.plant.step]) for own in formulas)
-        is_settled = all(
+        is_settled = self.policy.settled <= step and all(
             own.first <= step and not step <= own.last < math.inf for own in asked.constraints
         )
         return asked.horizon == math.inf and asked.goal is None and is_settled and not is_timed

@@ -1,7 +1,7 @@
 """Follow the tubes of all sequences at once, sharing their prefixes. Many make it a beam search."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, product
@@ -125,6 +125,17 @@ def sweep(tubes: Tubes, labels: list[Action], steps: float, deadline: Deadline) 
                     following.append(((*codes, code), child))
         level = following  # type: ignore[assignment]
     return found
+
+
+def add_sequence(found: Sweep, tubes: Tubes, codes: Sequence[int]) -> None:
+    """One that another search has found, if it is proved to reach the goal within the
+    constraints.
+    """
+    node = tubes.follow(Fixed(found.spelt([*codes]), tubes.plant.coordinates), len(codes))
+    prefix, (lower, upper) = tuple(codes[: node.step]), tubes.bounds(node)
+    is_new = not any(own.codes == prefix[: len(own.codes)] for own in found.leaves)
+    if is_new and node.is_over and all(watch.doubted is None for watch in node.watches):
+        found.leaves.append(Leaf(prefix, node, lower, -upper.value))
 
 
 def is_told(found: Sweep, chosen: Leaf) -> bool:

@@ -13,7 +13,7 @@ _BISECTIONS = 40
 
 
 @inner
-def _value(kind: int, exponent: float, x: float) -> float:
+def value_of(kind: int, exponent: float, x: float) -> float:
     if kind == POWER:
         power = x * x if exponent == 2.0 else x**exponent
         return math.copysign(max(abs(power), SMALLEST), power) if x != 0.0 else 0.0
@@ -52,7 +52,7 @@ def is_defined(kind: int, exponent: float, low: float, high: float) -> bool:
 
 @inner
 def range_of(kind: int, exponent: float, low: float, high: float) -> tuple[float, float]:
-    first, last = _value(kind, exponent, low), _value(kind, exponent, high)
+    first, last = value_of(kind, exponent, low), value_of(kind, exponent, high)
     least, most = min(first, last), max(first, last)
     least, most = (least, most) if kind == ABS else (down(least), up(most))
     if kind in (ABS, POWER) and low < 0.0 < high:
@@ -80,11 +80,11 @@ def line_near(kind: int, exponent: float, low: float, high: float) -> tuple[floa
         below, above = max(most, 0.0) * bend, max(-least, 0.0) * bend
         if radius > _NARROW and below + above > 2.0 * (most - least):
             return 0.0, least, most
-        level = _value(kind, exponent, middle) - slope * middle
+        level = value_of(kind, exponent, middle) - slope * middle
         least, most = level - below, level + above
     else:
         if kind == ABS or radius > _NARROW * (size if kind in (POWER, LOG) else 1.0):
-            slope = (_value(kind, exponent, high) - _value(kind, exponent, low)) / (high - low)
+            slope = (value_of(kind, exponent, high) - value_of(kind, exponent, low)) / (high - low)
         # On each side of 0, each function is convex or concave.
         turn = 0.0 if low < 0.0 < high else high
         least, most = _on_one_side(kind, exponent, slope, low, turn)
@@ -112,10 +112,10 @@ def _on_one_side(
             left, right = (left, middle) if is_past else (middle, right)
     x = 0.5 * (left + right)
     own = _slope(kind, exponent, x)
-    level, tilt = _value(kind, exponent, x) - slope * x, own - slope
+    level, tilt = value_of(kind, exponent, x) - slope * x, own - slope
     first, last = (
-        _value(kind, exponent, low) - slope * low,
-        _value(kind, exponent, high) - slope * high,
+        value_of(kind, exponent, low) - slope * low,
+        value_of(kind, exponent, high) - slope * high,
     )
     before, after = level + tilt * (low - x), level + tilt * (high - x)
     rounding = 16 * ROUNDOFF * abs(own) * (high - low)

@@ -29,9 +29,12 @@ class Names:
         # own.
         self.internal: list[tuple[str, ...]] = []
 
-    def with_controller(self, memory: Sequence[str | None], outputs: int) -> "Names":
+    def with_controller(
+        self, memory: Sequence[str | None], scheduled: int, outputs: int
+    ) -> "Names":
         found = copy(self)
         found.internal = [(f"m[{k}]", *filter(None, [name])) for k, name in enumerate(memory)]
+        found.internal += [(f"s[{i}]",) for i in range(scheduled)]
         found.internal += [(f"y[{i}]",) for i in range(outputs)]
         return found
 
@@ -85,7 +88,9 @@ class Names:
         return formula.reads(range(self.coordinates.count, self.step))
 
     def by_number(self, formula: Formula) -> str:
-        """Its text with each variable as x[i], u[i], t, m[k] or y[i], as a certificate has it."""
+        """Its text with each variable as x[i], u[i], t, m[k], s[i] or y[i], as a certificate
+        has it.
+        """
         text = formula.text
         for start, stop, number in sorted(formula.mentions, reverse=True):
             name = "t" if number == self.step else self.coordinates.spelt(number)

@@ -32,7 +32,7 @@ class Enclosure(NamedTuple):
 class Program:
     """A logged cosine or sine is computed from its angle.
 
-    A set's rows are the variables, and then a controller's memory and its network's outputs.
+    A set's rows are the variables, and then a controller's memory, schedule and network's outputs.
     """
 
     def __init__(self, formula: Formula, names: Names, field: str, roundoff: float = 0.0) -> None:
@@ -58,12 +58,12 @@ class Program:
             else:
                 listed.append(Operation(VARIABLE, rows[first]))
                 self.rows.add(rows[first])
-        self._operations = np.array([operation[:3] for operation in listed], np.int64)
-        self._numbers = np.array([operation.number for operation in listed])
+        self.operations = np.array([operation[:3] for operation in listed], np.int64)
+        self.numbers = np.array([operation.number for operation in listed])
         self._roundoffs = np.array(
             [roundoff * (k >= len(angles) and not _is_exact(own)) for k, own in enumerate(listed)]
         )
-        self._results = np.array([formula.result + len(angles)])
+        self.results = np.array([formula.result + len(angles)])
 
     def require_number(self, label: object) -> None:
         if LABEL in self.rows and isinstance(label, str):
@@ -73,10 +73,10 @@ class Program:
 
     def enclose(self, forms: Floats, box: Floats, step: int, label: float) -> Enclosure:
         found, bounds, failed = enclose(
-            self._operations,
-            self._numbers,
+            self.operations,
+            self.numbers,
             self._roundoffs,
-            self._results,
+            self.results,
             forms,
             box,
             float(step),

@@ -100,6 +100,25 @@ class Bound(Answer):
         return plots.tube(boxes, [*self._named(boxes[0]["low"] if boxes else [])])
 
 
+class Design(Bound):
+    """A policy, of which all that was asked is proved. `python` is its source as a function."""
+
+    policy: Document
+    form: str
+    parameters: Record | None
+    python: str
+
+    _headline = "form", "lower_bound", "upper_bound", "steps_on_range", "status"
+
+
+class Filtered(Answer):
+    """`action` is proved safe. With the verdict `none` there is no such action, and it is None."""
+
+    verdict: Literal["passed", "changed", "none"]
+    action: Action | list[float] | None
+    margin: float | None
+
+
 class Bounds(Answer):
     """A bound from each initial state, and on the mean return over them."""
 
@@ -317,6 +336,8 @@ class Plan(Answer):
 _TYPES: dict[str, type[Answer]] = {
     "bounds": Bound,
     "bounds/batch": Bounds,
+    "design": Design,
+    "safety-filter": Filtered,
     "best-sequence": BestSequence,
     "batch": Batch,
     "compare": Comparison,

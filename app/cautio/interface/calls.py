@@ -18,9 +18,11 @@ from cautio.interface.answers import (
     Bound,
     Bounds,
     Comparison,
+    Design,
     Diagnostics,
     Dispersion,
     Document,
+    Filtered,
     Measurements,
     Proposal,
     Sensitivity,
@@ -179,6 +181,25 @@ class Calls(ABC):
         """The same from each of many states, and a bound on the mean return."""
         fields |= {"initial_states": initial_states, "actions": actions}
         answer: Bounds = self.ask("bounds/batch", log, **fields)
+        return answer
+
+    def design(self, log: Source, initial_state: Any = None, **fields: Any) -> Design:
+        """Search for the policy whose guarantee over the `horizon` is best, and prove it."""
+        answer: Design = self.ask("design", log, initial_state=initial_state, **fields)
+        return answer
+
+    def safety_filter(self, log: Source, **fields: Any) -> Callable[[Any, Any], Filtered]:
+        """A function from a state and an action to the nearest one after which `backup` is
+        proved safe.
+        """
+        source = log if is_transitions(log) else self._log(log)
+        return lambda state, action: self.ask(
+            "safety-filter", source, state=state, action=action, **fields
+        )
+
+    def export(self, policy: Document, **fields: Any) -> Answer:
+        """A controller as plain JSON, and as the source of a function."""
+        answer: Answer = self.ask("policies/export", policy=policy, **fields)
         return answer
 
     def best_sequence(self, log: Source, initial_state: Any = None, **fields: Any) -> BestSequence:

@@ -75,7 +75,7 @@ def with_networks(fields: Mapping[str, Any]) -> dict[str, Any]:
         return {**policy, "network": {**network, "onnx": base64.b64encode(content).decode()}}
 
     return {
-        name: read(value) if name in ("policy", "baseline") else value
+        name: read(value) if name in ("policy", "baseline", "backup") else value
         for name, value in fields.items()
     }
 

@@ -5,7 +5,10 @@ from typing import Any
 
 from cautio.errors import InvalidInputError
 
-_STATES, _BOXES = ("initial_state", "scale", "sensor_error"), ("region", "box", "initial_set")
+_STATES, _BOXES = (
+    ("initial_state", "state", "scale", "sensor_error"),
+    ("region", "box", "initial_set"),
+)
 
 
 def by_name(value: Any) -> dict[Any, Any] | None:

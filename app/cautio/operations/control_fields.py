@@ -4,7 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator, TypeAdapter
 
-from cautio.checker.size import MOST_CONSTRAINTS, MOST_LAYERS, MOST_MEMORY, MOST_RULES, MOST_UNITS
+from cautio.checker.size import (
+    MOST_CONSTRAINTS,
+    MOST_LAYERS,
+    MOST_MEMORY,
+    MOST_RULES,
+    MOST_SCHEDULED,
+    MOST_UNITS,
+)
 from cautio.policies.layers import Activation
 from cautio.questions.fields import Actions, Choice, Choices, Count, Number, Request, Size, State
 
@@ -109,6 +116,20 @@ class ControllerFields(Request):
     ) = None
     """The first that holds gives the action."""
     memory: list[Cell] = Field(default_factory=list, max_length=MOST_MEMORY, fail_fast=True)
+    schedule: (
+        Annotated[
+            list[
+                Annotated[
+                    list[Number], Field(min_length=1, max_length=MOST_SCHEDULED, fail_fast=True)
+                ]
+            ],
+            Field(min_length=1, fail_fast=True),
+        ]
+        | None
+    ) = None
+    """A row for each step, whose numbers formulas know as s[i]. The last row stays."""
+    first: Choice | None = None
+    """An action to take at step 0 instead."""
     network: NetworkFields | None = None
     pid: Pid | None = None
     thermostat: Thermostat | None = None

@@ -3,7 +3,7 @@
 import base64
 import binascii
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from cautio.operations.control_fields import ControllerFields, NetworkFields, Ru
 from cautio.policies.layers import Layer
 from cautio.policies.network import Network
 from cautio.policies.onnx import Exported, read_onnx
-from cautio.reachability.policies import Controller, Rule
+from cautio.reachability.policies import Choice, Controller, Rule
 
 # A controller may be run in float32. Four roundoffs cover its library's functions too.
 _FLOAT32 = 2.0**-22
@@ -75,7 +75,15 @@ class ControllerReader:
         )
 
     def read(self, given: ControllerFields) -> tuple[Controller, dict[str, Any]]:
-        given, field = self._long_form(given), self._field
+        schedule, first, field = given.schedule or [[]], given.first, self._field
+        given, count = self._long_form(given), len(schedule[0])
+        for t in (t for t, row in enumerate(schedule) if len(row) != count):
+            raise _fault(
+                f"{field}.schedule[{t}]",
+                f"has {len(schedule[t])} numbers, but the first row has {count}",
+            )
+        if first is not None and given.memory:
+            raise _fault(f"{field}.first", "is for a policy without memory")
         exported = given.network and layers_of(given.network, f"{field}.network")
         network = Network(exported.layers, self._is_rounded) if exported else None
         cells = [cell.name for cell in given.memory]
@@ -83,13 +91,15 @@ class ControllerReader:
             if name and (name in (*self._names.listed, *cells[:k], "t", "pi", "u", "and", "or")):
                 raise _fault(f"{field}.memory[{k}].name", "is taken")
         before, seeing = (
-            self._names.with_controller(cells, 0),
-            self._names.with_controller(cells, network.outputs if network else 0),
+            self._names.with_controller(cells, count, 0),
+            self._names.with_controller(cells, count, network.outputs if network else 0),
         )
         found = Controller(
             self._names.coordinates,
             np.zeros((2, 0)) if self._space is None else self._space,
             network=network,
+            schedule=np.array(schedule, np.float64),
+            first=None if first is None else self.choice(first, f"{field}.first"),
         )
         found.initial = [
             self._program(str(cell.initial), self._names, f"memory[{k}].initial")
@@ -220,8 +230,17 @@ class ControllerReader:
             for j, text in enumerate(texts)
         ]
 
+    def choice(self, action: Any, field: str) -> Choice:
+        """Inputs are clipped."""
+        if self._space is None:
+            self._check(action, field)
+            return cast(Choice, action)
+        if isinstance(action, str) or np.size(action) != self._space.shape[1]:
+            raise _fault(field, "needs a number for each input of action_space")
+        return cast(Choice, np.clip(action, *self._space).tolist())
+
     def _rule(self, given: RuleFields, k: int, count: int, names: Names) -> Rule:
-        field, choice = f"{self._field}.rules[{k}]", given.action
+        field = f"{self._field}.rules[{k}]"
         if (given.when is None) != (k == count - 1):
             raise _fault(
                 field,
@@ -229,19 +248,15 @@ class ControllerReader:
                 if given.when
                 else "needs a condition in when, since rules follow it",
             )
-        if self._space is None:
-            self._check(choice, f"{field}.action")
-        elif isinstance(choice, str) or np.size(choice) != self._space.shape[1]:
-            raise _fault(f"{field}.action", "needs a number for each input of action_space")
-        else:
-            choice = np.clip(choice, *self._space).tolist()
         when = (
             self._program(given.when, names, f"rules[{k}].when", is_condition=True)
             if given.when
             else None
         )
         return Rule(
-            when, choice, None if given.memory is None else np.array(given.memory, np.float64)
+            when,
+            self.choice(given.action, f"{field}.action"),
+            None if given.memory is None else np.array(given.memory, np.float64),
         )
 
     def _require_memory_set(self, found: Controller) -> None:
@@ -291,4 +306,7 @@ def _stated(found: Controller, names: Names) -> dict[str, Any]:
             for w, b, name in found.network.layers
         ]
         stated["network"] = {"inputs": texts(found.inputs), "layers": layers}
-    return {name: value for name, value in stated.items() if value}
+    stated["schedule"] = found.schedule.tolist() if found.schedule.size else None
+    return {name: value for name, value in stated.items() if value} | (
+        {} if found.first is None else {"first": found.first}
+    )

@@ -42,10 +42,7 @@ class DecisionReader(NamedTuple):
                 decision,
                 field,
             )
-        space = plant.domain[:, plant.coordinates.states :] if plant.coordinates.inputs else None
-        controller, stated = ControllerReader(self.names, space, field, self._require_label).read(
-            decision
-        )
+        controller, stated = self.controllers(field).read(decision)
         controller.sensor_error = sensor_error_of(
             getattr(request, "sensor_error", None), self.names, plant.assumptions
         )
@@ -61,6 +58,11 @@ class DecisionReader(NamedTuple):
             None,
             field,
         )
+
+    def controllers(self, field: str) -> ControllerReader:
+        coordinates = self.plant.coordinates
+        space = self.plant.domain[:, coordinates.states :] if coordinates.inputs else None
+        return ControllerReader(self.names, space, field, self._require_label)
 
     def _checked(self, actions: list[Any], field: str) -> list[Any]:
         self.limits.require(len(actions), "max_tube_horizon", field, "steps")

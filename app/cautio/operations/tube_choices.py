@@ -1,12 +1,21 @@
 """The sequence whose worst case is best, by zonotope tubes."""
 
 import math
+from contextlib import suppress
 from typing import Any
 
 from cautio.certificates.format import RegretCertificate
 from cautio.decisions.choice import compare, regret_in, tie_groups
-from cautio.decisions.tube_search import STEPS_A_SECOND, USUAL_STEPS, Leaf, Sweep, is_told
-from cautio.errors import InvalidInputError, NoSafeSequenceError
+from cautio.decisions.tube_search import (
+    STEPS_A_SECOND,
+    USUAL_STEPS,
+    Leaf,
+    Sweep,
+    add_sequence,
+    is_told,
+)
+from cautio.errors import InvalidInputError, NoSafeSequenceError, TimeLimitError
+from cautio.numerics.cores import single_threaded_blas
 from cautio.numerics.deadlines import Deadline, seconds_left, share_of
 from cautio.operations.choices import (
     BestSequenceAnswer,
@@ -23,6 +32,8 @@ from cautio.operations.tube_answers import verdicts_in
 from cautio.operations.tubes import TubeProver
 from cautio.reachability.splitting import Cover
 from cautio.reachability.tube import Tubes
+
+_PLANNING_WIDTH = 600
 
 
 class TubeChooser:
@@ -56,6 +67,8 @@ class TubeChooser:
             prover.sweep(tubes, max(steps, USUAL_STEPS), searching),
             ranked_count(self.sequences, choosing),
         )
+        if found.dropped and tubes.specification.goal:
+            _add_planned(found, tubes, searching)
         if not (ranking := found.ranking(top, 1.0)).entries:
             if not found.leaves:
                 raise NoSafeSequenceError(
@@ -116,6 +129,30 @@ class TubeChooser:
         return answer, regret_certificate(
             answer["certificate"], chosen.lower.value, cover, found.labels, prover.limits
         )
+
+
+def _add_planned(found: Sweep, tubes: Tubes, deadline: Deadline) -> None:
+    """A beam of tubes is too narrow to find a distant goal, which a fitted model's can."""
+    # These load SciPy, which most questions do not need.
+    from cautio.synthesis.beam import LADDER, search
+    from cautio.synthesis.surrogate import Surrogate
+
+    asked = tubes.specification
+    with suppress(TimeLimitError), single_threaded_blas():
+        surrogate = Surrogate(tubes.plant, asked, deadline)
+        for rooms in LADDER[:2]:
+            plan = search(
+                surrogate,
+                asked.start.mean(axis=0),
+                asked.horizon,
+                rooms,
+                _PLANNING_WIDTH,
+                0,
+                deadline,
+            )
+            add_sequence(
+                found, tubes, [found.labels.index(own) for own in plan.labels if own is not None]
+            )
 
 
 def _compare_with(prover: TubeProver, baseline: list[Any], answer: BestSequenceAnswer) -> None:

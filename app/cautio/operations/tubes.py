@@ -8,7 +8,7 @@ from itertools import product
 from typing import Any, cast
 
 from cautio.assumptions.declared import Action
-from cautio.assumptions.taylor import TaylorAssumptions
+from cautio.assumptions.taylor import TaylorAssumptions, TaylorMode
 from cautio.audit.taylor import audit_taylor
 from cautio.certificates.format import Certificate
 from cautio.certificates.zonotope import certify_cover
@@ -28,7 +28,7 @@ from cautio.operations.control_fields import Decision, Requirements
 from cautio.operations.decision import Asked, DecisionReader
 from cautio.operations.edges import stopped
 from cautio.operations.evidence import BoundAnswer, Evidence
-from cautio.operations.requests import Deciding, Question
+from cautio.operations.requests import Question, SearchQuestion
 from cautio.operations.requirements import constraints_of, goal_of
 from cautio.operations.starts import Start, as_box, is_own_box, past_of
 from cautio.operations.tube_answers import bounds_in, coverage_in, evidence_in, verdicts_in
@@ -44,6 +44,15 @@ _NO_REQUIREMENTS = Requirements()
 # The fields that a question needs only for its return.
 _OF_RETURN = ("reward", "lipschitz.reward", "goal_reward", "discount")
 _USUAL_PIECES = 256
+
+
+def _may_lack_return(request: Question) -> bool:
+    """A ranking needs one."""
+    return (
+        isinstance(request, Requirements)
+        and request.has_requirements
+        and not isinstance(request, SearchQuestion)
+    )
 
 
 def plant_of(whole: Sample, assumptions: TaylorAssumptions, names: Names) -> Plant:
@@ -88,12 +97,23 @@ class TubeProver:
             is_of_logged_reward = (
                 error.facts.get("output") == "reward" or error.facts.get("field") in _OF_RETURN
             )
-            if not (
-                isinstance(request, Deciding) and request.has_requirements and is_of_logged_reward
-            ) or (request.reward and error.facts.get("field") != "discount"):
+            if not (_may_lack_return(request) and is_of_logged_reward) or (
+                request.reward and error.facts.get("field") != "discount"
+            ):
                 raise
             return prover(error.detail)
         return found
+
+    def without_return(self, reason: str) -> "TubeProver":
+        modes = {
+            label: TaylorMode(own.dynamics, max_distance=own.max_distance)
+            for label, own in self.assumptions.modes.items()
+        }
+        return replace(
+            self,
+            assumptions=replace(self.assumptions, modes=modes, reward_range=None),
+            no_return=reason,
+        )
 
     def _require_return(self) -> None:
         asked = self.requirements
@@ -199,7 +219,7 @@ class TubeProver:
     def _has_mean(self) -> bool:
         return bool(getattr(self.request, "mean", False))
 
-    def cover(self, asked: Asked, share: float = 1.0) -> Cover:
+    def cover(self, asked: Asked, share: float = 1.0, most_pieces: int = _USUAL_PIECES) -> Cover:
         tubes = self.tubes(asked.horizon, asked.field)
         is_exact = is_own_box(self.start, self.request.initial_radius, self.names)
         if self._has_mean and not is_exact:
@@ -209,7 +229,7 @@ class TubeProver:
                 field="mean",
             )
         is_plain = asked.actions and not (self.requirements.has_requirements or self._has_mean)
-        pieces = getattr(self.request, "max_pieces", None) or (1 if is_plain else _USUAL_PIECES)
+        pieces = getattr(self.request, "max_pieces", None) or (1 if is_plain else most_pieces)
         effort = Effort(
             pieces, self.limits.max_tube_horizon, share, self._has_mean, is_exact, self.call.advance
         )

@@ -13,21 +13,18 @@ from cautio.assumptions.taylor import Smoothness, TaylorAssumptions, TaylorMode
 from cautio.audit.taylor import audit_output, audit_taylor
 from cautio.data.sample import Sample
 from cautio.errors import ContradictionError
-from cautio.numerics.arrays import Floats
 from cautio.numerics.cores import map_on_cores
 from cautio.numerics.deadlines import Deadline
 from cautio.proposals.back_test import BackTest, Split
-from cautio.proposals.constants import MARGINS, TAIL, rounded_up
+from cautio.proposals.constants import MARGINS, rounded_up
 from cautio.proposals.geometry import geometry_of
-from cautio.proposals.polynomial import Polynomial, fit
+from cautio.proposals.outputs import fit_output
 from cautio.proposals.tube_test import back_test_tubes
-from cautio.reachability.observations import Observations, observations_of
+from cautio.reachability.observations import observations_of
 from cautio.reachability.plant import Label, Output, Plant
 
-_MOST_ROWS, _MOST_VARIABLES, _MOST_UNKNOWNS, _MOST_POOLED = 3200, 16, 60, 4
+_MOST_VARIABLES, _MOST_UNKNOWNS, _MOST_POOLED = 16, 60, 4
 _ROWS_FOR_EACH_UNKNOWN = 6
-# Misses whose largest is within this many medians are noise. Others are mostly the fit's own fault.
-_NOISE_LIKE = 12.0
 _TUNING_TRIALS = 12
 # A higher order asks the user to vouch for more, so it must narrow the bounds by this factor.
 _WORTH_AN_ORDER = 1.5
@@ -77,35 +74,6 @@ def angles_in(whole: Sample) -> tuple[Angle, ...]:
     )
 
 
-@dataclass
-class _Fitted:
-    """One output under one action."""
-
-    points: Floats
-    polynomial: Polynomial
-    rounding: float
-
-    def limits(self, factors: list[tuple[int, ...]]) -> Floats:
-        found = self.polynomial.largest_derivatives(self.points, factors)
-        # Over all of the log's span, so small a derivative does less than rounding does.
-        spans = np.array([np.ptp(self.points, axis=0)[[*own]].prod() for own in factors])
-        return np.asarray(found * (found * spans > 0.1 * self.rounding))
-
-    @property
-    def rest(self) -> float:
-        """All that the fit leaves, with room for extremes that were not yet seen."""
-        largest = np.sort(self.polynomial.misses)[-TAIL:]
-        return float(2 * largest[-1] - largest[0]) if largest[-1] > self.rounding else 0.0
-
-    @property
-    def noise(self) -> float:
-        small, usual = np.quantile(self.polynomial.misses, [0.25, 0.5]).tolist()
-        if self.polynomial.misses.max() <= _NOISE_LIKE * usual:
-            return self.rest
-        # Noise that is spread evenly could still hide below the fit's fault, up to this size.
-        return 4 * small if 4 * small > self.rounding else 0.0
-
-
 class _Proposer:
     def __init__(
         self, whole: Sample, held: Split, blank: TaylorAssumptions, deadline: Deadline
@@ -126,35 +94,12 @@ class _Proposer:
             [self.labels] if len(self.labels) <= _MOST_POOLED else [[own] for own in self.labels]
         )
         self.fits = map_on_cores(
-            lambda i: [self._fitted(observations, group, i) for group in groups],
+            lambda i: [
+                fit_output(observations, group, i, np.concatenate(held.runs), deadline)
+                for group in groups
+            ],
             range(blank.coordinates.states + whole.has_reward),
         )
-
-    def _fitted(self, observations: Observations, labels: list[Label], i: int) -> _Fitted:
-        coordinates, modes = self.blank.coordinates, [observations.modes[own] for own in labels]
-        parts = [
-            np.column_stack(
-                [own.tree.table, np.full(len(own.places), k), own.outputs[i], own.places]
-            )[:: len(own.places) * len(modes) // _MOST_ROWS + 1]
-            for k, own in enumerate(modes)
-        ]
-        variables, (outputs, places) = np.vstack(parts)[:, :-2], np.vstack(parts)[:, -2:].T
-        is_held_out, values = np.isin(places, np.concatenate(self.held.runs)), outputs
-        if not 0.05 < is_held_out.mean() < 0.6:
-            is_held_out = np.arange(len(values)) % 4 == 0
-        values = values - variables[:, i] if i in coordinates.branches else values
-        causes = np.column_stack([variables - variables.mean(axis=0), np.ones(len(values))])
-        slopes = np.abs(np.linalg.lstsq(causes, outputs, rcond=1e-9)[0][:-2])
-        rounding = float(observations.output_rounding[i] + slopes @ observations.rounding)
-        periods = np.append(coordinates.lengths, 0.0)
-        found = fit(variables, values, is_held_out, periods, rounding, self.deadline)
-        if i == coordinates.states and coordinates.branches and found.score > rounding:
-            # A reward may be of the angle itself, as a log would have it.
-            for j, (start, period) in coordinates.branches.items():
-                variables[:, j] = start + (variables[:, j] - start) % period
-            other = fit(variables, values, is_held_out, 0 * periods, rounding, self.deadline)
-            found = min(found, other, key=lambda own: own.score)
-        return _Fitted(variables, found, rounding)
 
     def allows(self, order: int) -> bool:
         unknowns = math.comb(len(self.blank.coordinates.variables) + order - 1, order - 1)

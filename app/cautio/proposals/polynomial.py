@@ -31,13 +31,13 @@ class Basis:
     def __init__(self, points: Floats, periods: Floats) -> None:
         self.periods, low, high = periods, points.min(axis=0), points.max(axis=0)
         self._counts = [len(np.unique(column)) for column in points.T]
-        self._middles, self._halves = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
+        self.middles, self.halves = (low + high) / 2, np.where(high > low, (high - low) / 2, 1.0)
 
     def values(self, points: Floats, order: int = 0) -> list[Floats]:
         """For each variable, level × row: its functions' derivatives of this order."""
         found, levels = [], np.arange(_LEVELS)
         for x, period, middle, half in zip(
-            points.T, self.periods, self._middles, self._halves, strict=True
+            points.T, self.periods, self.middles, self.halves, strict=True
         ):
             if period:
                 rates = (levels[:, None] + 1) // 2 * math.tau / period

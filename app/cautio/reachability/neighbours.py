@@ -1,6 +1,7 @@
 """The rows near a point, in a weighted distance that may wrap around."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -132,10 +133,7 @@ def distance_beyond(
         is_covered = _to_corner(tree, rows[0], cell, weights, periods, 1.0) < limit**2
         if not is_covered and 0.0 < limit < where_sparse:
             for row in _nearest(tree, cell[0], weights, periods, 1, _NEIGHBOURS // 2, math.nan)[0]:
-                point, run = tree.table[row, :n], tree.table[row, n]
-                own = _nearest(tree, point, weights, periods, 1, _NEIGHBOURS + 1, math.nan)[1]
-                other = _nearest(tree, point, weights, periods, 1, 1, run)[1]
-                reach = min(max(own, _TO_OTHER_RUNS**2 * other), where_sparse**2)
+                reach = _reach(tree, row, weights, periods, where_sparse)
                 is_touched |= _to_corner(tree, row, cell, weights, periods, 0.0) < reach
                 is_covered |= _to_corner(tree, row, cell, weights, periods, 1.0) < reach
         if not is_touched:
@@ -154,6 +152,42 @@ def distance_beyond(
         if depth == 0:
             return first, False
     return first, True
+
+
+@inner
+def _reach(tree: Tree, row: int, weights: Floats, periods: Floats, where_sparse: float) -> float:
+    """Squared."""
+    point, run = tree.table[row, : len(weights)], tree.table[row, len(weights)]
+    own = _nearest(tree, point, weights, periods, 1, _NEIGHBOURS + 1, math.nan)[1]
+    other = _nearest(tree, point, weights, periods, 1, 1, run)[1]
+    return min(max(own, _TO_OTHER_RUNS**2 * other), where_sparse**2)
+
+
+class Nearness(NamedTuple):
+    """The rows of one mode. `reaches` is filled in as they are needed, and is NaN until then."""
+
+    tree: Tree
+    weights: Floats
+    periods: Floats
+    limit: float
+    where_sparse: float
+    reaches: Floats
+
+
+@routine
+def depth_in_data(near: Nearness, point: Floats) -> float:
+    """How far inside the reach of a row it is, as a share of that reach. It is negative outside."""
+    tree, weights, periods, found = near.tree, near.weights, near.periods, -math.inf
+    for row in _nearest(tree, point, weights, periods, 1, min(3, len(tree.table)), math.nan)[0]:
+        if math.isnan(near.reaches[row]):
+            near.reaches[row] = max(
+                near.limit, math.sqrt(_reach(tree, row, weights, periods, near.where_sparse))
+            )
+        squared = 0.0
+        for j in range(len(weights)):
+            squared += (weights[j] * offset(tree.table[row, j], point[j], periods[j])) ** 2
+        found = max(found, 1.0 - math.sqrt(squared) / (near.reaches[row] + 1e-300))
+    return found
 
 
 @inner

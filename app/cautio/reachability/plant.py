@@ -34,7 +34,7 @@ from cautio.reachability.lemma import (
 )
 from cautio.reachability.local_model import Bank, Lemma, LocalModel, image
 from cautio.reachability.monomials import expansion, monomials
-from cautio.reachability.neighbours import distance_beyond, pool_near, tree_of
+from cautio.reachability.neighbours import Nearness, distance_beyond, pool_near, tree_of
 from cautio.reachability.observations import Observations, Points, observations_of
 from cautio.reachability.zonotope import Zonotope
 
@@ -108,7 +108,7 @@ class Plant:
             label: [own[j] for j in self.coordinates.learnt] for label, own in self.outputs.items()
         }
         spelt = Names(self.coordinates, self.coordinates.by_number[: self.coordinates.count])
-        self._known = [
+        self.known = [
             (Program(spelt.read(own.formula, "filters"), spelt, "filters"), own)
             for own in self.coordinates.known.values()
         ]
@@ -125,10 +125,10 @@ class Plant:
 
     def with_known(self, learnt: Enclosure, on: Zonotope) -> Enclosure:
         """The whole next state."""
-        if not self._known:
+        if not self.known:
             return learnt
         found = [learnt]
-        for program, (_, noise, low, high) in self._known:
+        for program, (_, noise, low, high) in self.known:
             found.append(noisy(program.enclose(*on, 0, math.nan), noise))
             ends = found[-1].bounds[0, LOW:]
             ends[:] = ends.clip(low, high)
@@ -272,6 +272,13 @@ class Plant:
             lambda found: [array for own in found.values() for array in own],
         )
         return trees, weights, periods
+
+    def nearness(self, label: Label) -> Nearness:
+        trees, weights, periods = self._nearness
+        limits = self.mode(label).max_distance, float(self.assumptions.where_sparse)
+        return Nearness(
+            trees[label], weights, periods, *limits, np.full(len(trees[label].table), math.nan)
+        )
 
     def distance(self, label: Label, logged: Floats) -> tuple[float, bool]:
         """From a box's centre to the data, and whether some of it may be too far from them."""

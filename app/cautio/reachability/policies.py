@@ -14,7 +14,7 @@ from cautio.numerics.arrays import ROUNDOFF, Floats
 from cautio.policies.network import Network
 from cautio.reachability.branches import between, enclosed
 from cautio.reachability.plant import Label
-from cautio.reachability.zonotope import Zonotope, placed
+from cautio.reachability.zonotope import Zonotope, placed, set_to
 
 # A label, or a value for each input.
 Choice = Action | Sequence[float]
@@ -43,7 +43,7 @@ class Policy(Protocol):
 
     @property
     def sizes(self) -> tuple[int, int]:
-        """The rows that it needs in a set: for its memory, and for its network's outputs."""
+        """The rows that it needs in a set: for its memory, and for what it only works with."""
 
     def started(self, state: Zonotope) -> Zonotope:
         """With the first memory."""
@@ -55,13 +55,7 @@ class Policy(Protocol):
 def taking(choice: Choice, state: Zonotope, coordinates: Coordinates) -> tuple[Label, Zonotope]:
     if isinstance(choice, Action):
         return choice, state
-    forms, box, inputs = (
-        state.forms.copy(),
-        state.box.copy(),
-        slice(coordinates.states, len(coordinates.variables)),
-    )
-    forms[inputs, 0] = box[:, inputs] = choice
-    return None, Zonotope(forms, box)
+    return None, set_to(state, slice(coordinates.states, len(coordinates.variables)), choice)
 
 
 class Fixed:
@@ -98,15 +92,26 @@ class Controller:
     initial: list[Program] = field(default_factory=list)  # the memory's
     following: list[Program] = field(default_factory=list)
     sensor_error: Floats | None = None
+    # A row of numbers for each step. The last row stays.
+    schedule: Floats = field(default_factory=lambda: np.zeros((1, 0)))
+    first: Choice | None = None  # what it takes at step 0 instead
+    precision: float = 3e-6
+
+    @property
+    def settled(self) -> int:
+        """From this step on, it acts the same at every step."""
+        return max(len(self.schedule) - 1, self.first is not None)
 
     @property
     def sizes(self) -> tuple[int, int]:
-        return len(self.initial), self.network.outputs if self.network else 0
+        return len(self.initial), self.schedule.shape[1] + (
+            self.network.outputs if self.network else 0
+        )
 
     @property
     def fineness(self) -> Fineness:
         """Each switch adds a large generator. Feedback soon forgets small errors."""
-        return Fineness(24 if self.rules else 6, 3e-6)
+        return Fineness(24 if self.rules else 6, self.precision)
 
     @property
     def programs(self) -> list[Program]:
@@ -126,10 +131,16 @@ class Controller:
         return placed(state, len(self.coordinates.variables), cells)
 
     def options(self, state: Zonotope, step: int, rule: int | None = None) -> list[Option]:
-        seen = self._measured(state)
+        if self.first is not None and step == 0:
+            return [Option(*taking(self.first, state, self.coordinates))]
+        seen, after = self._measured(state), len(self.coordinates.variables) + len(self.initial)
+        if count := self.schedule.shape[1]:
+            seen = set_to(
+                seen, slice(after, after + count), self.schedule[min(step, len(self.schedule) - 1)]
+            )
         if self.network:
             scores = self.network.enclose(self._values(self.inputs, seen, step))
-            seen = placed(seen, len(self.coordinates.variables) + len(self.initial), scores)
+            seen = placed(seen, after + count, scores)
         if self.outputs:
             inputs = self._values(self.outputs, seen, step)
             inputs.bounds[:, LOW:] = np.minimum(

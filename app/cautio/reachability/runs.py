@@ -53,11 +53,20 @@ class Run:
     policy: Policy
     legs: list[Leg]
     parts: bool = False
+    gives_up: bool = False  # whether it stops as soon as a constraint is in doubt
 
     @classmethod
-    def of(cls, tubes: Tubes, policy: Policy, box: Floats, parts: bool, most_steps: int) -> "Run":
+    def of(
+        cls,
+        tubes: Tubes,
+        policy: Policy,
+        box: Floats,
+        parts: bool,
+        most_steps: int,
+        gives_up: bool = False,
+    ) -> "Run":
         start, asked = tubes.start(policy, box), tubes.specification
-        run = cls(tubes, policy, [Leg(start, start)], parts)
+        run = cls(tubes, policy, [Leg(start, start)], parts, gives_up)
         until = asked.horizon if asked.horizon < FOREVER else run._first_try(most_steps)
         live = run._extended([*run.legs], until)
         patience = min(_PATIENCE * until, most_steps)
@@ -96,6 +105,8 @@ class Run:
                 live = [*(leg for leg in live if leg not in ending), *started.values()]
             for leg in live:
                 self._advance(leg)
+                if self.gives_up and _doubted([leg.last]):
+                    leg.last = replace(leg.last, stop=Stop("unsettled", leg.last.state.box))
         return live
 
     def _advance(self, leg: Leg) -> None:
@@ -145,7 +156,8 @@ class Run:
         changes = (
             own.last + 1 if own.last < FOREVER - 1 else own.first for own in asked.constraints
         )
-        return max([min(steps, most_steps), *changes])
+        settled = self.policy.settled if isinstance(self.policy, Controller) else 0
+        return max([min(steps, most_steps), settled, *changes])
 
     def _closed(self, live: list[Leg], may_lose: set[int]) -> bool:
         """Look for boxes from which tubes come back into those boxes, and go on in them.

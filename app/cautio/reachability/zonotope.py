@@ -60,6 +60,13 @@ def advanced(
     return found, box
 
 
+def set_to(on: Zonotope, rows: slice, values: Sequence[float] | Floats) -> Zonotope:
+    """These rows must have no generators."""
+    forms, box = on.forms.copy(), on.box.copy()
+    forms[rows, 0] = box[:, rows] = values
+    return Zonotope(forms, box)
+
+
 def placed(on: Zonotope, first: int, values: Enclosure) -> Zonotope:
     """With the values in the rows from `first` on, and a generator for each one's error."""
     return Zonotope(*_placed(*on, first, *values))
