@@ -78,7 +78,7 @@ def filled_in(template: Any, values: Mapping[str, float], used: set[str], key: s
     """
     if isinstance(template, dict):
         own = {name: x for name, x in values.items() if name in _FIELDS.get(key, ())}
-        used |= own.keys()
+        used.update(own)
         return {name: filled_in(part, values, used, name) for name, part in template.items()} | own
     if isinstance(template, list):
         return [filled_in(part, values, used, key) for part in template]
