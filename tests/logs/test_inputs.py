@@ -105,9 +105,7 @@ def test_a_reset_is_seen_among_the_effects_of_the_inputs():
         cautio.read(frame, columns={"action": ["valve", "pump"]})
 
 
-@pytest.mark.parametrize(
-    ("cell", "fault"), [("", "is empty"), ("open", "not a number"), ("inf", "beyond")]
-)
+@pytest.mark.parametrize(("cell", "fault"), [("open", "not a number"), ("inf", "beyond")])
 def test_a_bad_input_names_its_row(cell, fault):
     frame = run().astype(str)
     frame.loc[300, "pump"] = cell

@@ -152,7 +152,7 @@ REFUSED = {
     "ragged": (with_line(CSV, 20, "1,2,3"), "Line 21 has 3 cells"),
     "header only": (CSV.splitlines()[0] + "\n", "no rows"),
     "empty": ("", "empty"),
-    "utf-16": (CSV.encode("utf-16"), "UTF-8"),
+    "utf-16 without its mark": (CSV.encode("utf-16-le"), "UTF-8"),
     "two rewards": (FRAME.assign(rewards=1).to_csv(), "could each be the reward"),
     "same name twice": (CSV.replace("angle", "speed"), "Two columns"),
     "unplaced": (FRAME.assign(humidity=0.5).to_csv(), "'humidity' has no next-state"),

@@ -39,7 +39,12 @@ class MethodName(StrEnum):
 
 
 Log = Annotated[
-    Path, Argument(exists=True, dir_okay=False, help="CSV, Parquet, JSON, npz or HDF5.")
+    list[Path],
+    Argument(
+        exists=True,
+        dir_okay=False,
+        help="CSV, xlsx, Parquet, Arrow, JSON, npz, HDF5 or MATLAB. Each file starts a new run.",
+    ),
 ]
 Url = Annotated[
     str | None,
@@ -127,7 +132,7 @@ Reading = Annotated[
     Option(
         metavar="JSON",
         rich_help_panel=_READING,
-        help='Any other fields of an upload, as {"jumps": "ends", "exact": true}.',
+        help='Any other fields of an upload, as {"interval": 10, "jumps": "ends"}.',
     ),
 ]
 EpisodesEnd = Annotated[

@@ -205,7 +205,7 @@ def verify(
         ),
     ],
     data: Annotated[
-        Path | None,
+        list[Path] | None,
         typer.Option(
             exists=True,
             dir_okay=False,

@@ -44,6 +44,8 @@ def show_inspection(dataset: Any, diagnostics: Any) -> None:
         f"{dataset['terminal_rows']:,} terminal. A state is {spelt(dataset['coordinates'])}."
     )
     show_table(["Column", "Read as"], (column.values() for column in dataset["columns"]))
+    if steps := dataset.get("preparation"):
+        show_table(["Rows", "Preparation"], ((step["rows"], step["detail"]) for step in steps))
     if dataset.get("inputs"):
         show_table(["Input", "Least", "Greatest"], (own.values() for own in dataset["inputs"]))
     else:

@@ -1,12 +1,14 @@
 """Write a log as Parquet that reads back as the same transitions."""
 
+import json
 from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from cautio.data.log import ENDS_EPISODE, NO_HISTORY, NO_SUCCESSOR, TERMINAL, TIMEOUT, Log
+from cautio.data.log import ENDS_EPISODE, NO_HISTORY, NO_SUCCESSOR, RESUMES, TERMINAL, TIMEOUT, Log
+from cautio.tables.columnar import ROUNDING_KEY
 
 _GROUP_ROWS = 262_144
 
@@ -20,6 +22,14 @@ def _inputs(log: Log, rows: Any) -> Any:
     return values if count == 1 else pa.FixedSizeListArray.from_arrays(values, count)
 
 
+def _metadata(log: Log) -> dict[bytes, str] | None:
+    if not (errors := log.hidden_errors):
+        return None
+    names = [f"{part}.{name}" for part in ("state", "next_state") for name in log.coordinates]
+    stated = {name: [error] for name, error in zip([*names, "reward"], errors, strict=False)}
+    return {ROUNDING_KEY: json.dumps(stated | {"action": errors[len(log.bits) :]})}
+
+
 def write_parquet(log: Log, file: BinaryIO) -> None:
     """Rows whose lagged state is incomplete are left out. `row` keeps the others' numbers."""
     ends = log.flags & ENDS_EPISODE > 0
@@ -29,6 +39,10 @@ def write_parquet(log: Log, file: BinaryIO) -> None:
 
     # A terminal column that is never set would say that no episode here terminated.
     may_terminate = log.marks_terminals or (log.flags & TERMINAL).any()
+
+    resumes = log.flags & RESUMES > 0
+    resumes[1:] |= (log.flags[:-1] & NO_HISTORY > 0) & ~ends[:-1]
+    has_breaks = resumes[kept].any()
 
     def table(rows: Any) -> Any:
         numbers, flags, d = log.table[rows], log.flags[rows], len(log.coordinates)
@@ -53,7 +67,9 @@ def write_parquet(log: Log, file: BinaryIO) -> None:
                 "next_state": successor,
                 **({"terminal": flags & TERMINAL > 0} if may_terminate else {}),
                 "timeout": flags & TIMEOUT > 0,
-            }
+                **({"resumes": resumes[rows]} if has_breaks else {}),
+            },
+            metadata=_metadata(log),
         )
 
     with parquet.ParquetWriter(file, table(kept[:1]).schema) as writer:

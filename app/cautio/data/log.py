@@ -44,6 +44,8 @@ class Log:
     # Those of the action's columns, unless there is one with a usual name.
     input_names: list[str] = field(default_factory=list)
     has_reward: bool = True  # if not, the rewards are 0
+    # Rounding that the values no longer show, as after resampling: by column, and then by input.
+    hidden_errors: list[float] = field(default_factory=list)
 
     def usable(self) -> NDArray[np.bool_]:
         """Rows with a successor that can be trusted. Exporters invent one for terminal rows."""
@@ -79,6 +81,7 @@ class Log:
         fields["has_exact_inputs"] = self.has_exact_inputs or None
         fields["input_names"] = self.input_names or None
         fields["has_reward"] = None if self.has_reward else False
+        fields["hidden_errors"] = self.hidden_errors or None
         return {name: value for name, value in fields.items() if value is not None}
 
     def _arrays(self) -> list[NDArray[Any]]:
@@ -98,11 +101,12 @@ class Log:
     @cached_property
     def printing_errors(self) -> Floats:
         """By column: half of the last digit, where it is plainly rounded."""
+        hidden = np.array(self.hidden_errors[: len(self.bits)] or [0.0] * len(self.bits))
         if len(self.exact) == len(self.bits):
-            return np.zeros(len(self.bits))
+            return hidden
         errors = printing_errors(self.table)
         errors[self.exact] = 0.0
-        return errors
+        return np.asarray(np.maximum(errors, hidden))
 
     @cached_property
     def unexplained_ends(self) -> Ints:
@@ -141,6 +145,10 @@ class Log:
             sample.continuous = inputs_of(
                 values, self.inputs, self.input_bits, self.has_exact_inputs
             )
+            if hidden := self.hidden_errors[len(self.bits) :]:
+                own = sample.continuous
+                errors = np.maximum(own.errors, own.float_errors + hidden)
+                sample.continuous = own._replace(errors=errors)
         ends = np.flatnonzero(() if is_plain else self.flags & ENDS_EPISODE)
         is_series = len(ends) > 0 and bool((self.flags[ends] & NO_SUCCESSOR).mean() > 0.5)
         firsts = np.append(0, ends[ends < len(self.flags) - 1] + 1)

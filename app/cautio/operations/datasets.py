@@ -15,7 +15,7 @@ from cautio.numerics.arrays import Floats
 from cautio.questions.fields import Request
 from cautio.questions.limits import QuestionLimits
 from cautio.questions.parsing import parse
-from cautio.tables.opening import is_hdf5
+from cautio.tables.opening import can_crash
 from cautio.tables.options import Options
 from cautio.values import LONGEST_NAME
 
@@ -38,6 +38,7 @@ class Columns(Request):
     episode: Names | None = None
     episode_start: Names | None = None
     episode_end: Names | None = None
+    resumes: Names | None = None
     step: Names | None = None
     ignore: Names | None = None
 
@@ -58,6 +59,10 @@ class UploadOptions(Request):
     """Whether each episode's last row holds only an observation. By default, told from the rows."""
     jumps: Literal["ends", "real"] | None = None
     """Where the state jumps from one row to the next: whether a new run starts, or it is real."""
+    interval: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    """Resamples a series, in its clock's units: the state at each instant, and the mean input."""
+    sheet: Annotated[str, Field(max_length=LONGEST_NAME)] | None = None
+    """The sheet to read, if a workbook has several."""
 
 
 Role = Literal[
@@ -71,6 +76,7 @@ Role = Literal[
     "episode",
     "episode_start",
     "episode_end",
+    "resumes",
     "step",
     "ignored",
 ]
@@ -100,6 +106,14 @@ class InputRange(TypedDict):
     high: float
 
 
+class Preparation(TypedDict):
+    """What was done to how many rows. `what` is a name for programs, and `detail` a sentence."""
+
+    what: str
+    rows: int
+    detail: str
+
+
 class Dataset(TypedDict):
     """`rows` counts the transitions with a usable successor. A state follows `coordinates`.
 
@@ -116,6 +130,7 @@ class Dataset(TypedDict):
     rows_without_successor: int
     rows_without_history: int
     padding_rows: NotRequired[int]
+    preparation: NotRequired[list[Preparation]]
     terminal_rows: int
     timeout_rows: int
     episodes: int
@@ -131,7 +146,7 @@ class Dataset(TypedDict):
 def read_log(files: list[BinaryIO], fields: dict[str, Any], limits: QuestionLimits) -> Reading:
     """Each file is one run, or several. `fields` are those of an upload."""
     options = Options.of(**parse(UploadOptions, fields).model_dump(exclude_none=True))
-    read = read_isolated if any(map(is_hdf5, files)) else read_files
+    read = read_isolated if any(map(can_crash, files)) else read_files
     return read(files, options, limits.of_tables)
 
 
@@ -162,7 +177,11 @@ def description_of(reading: Reading, id: str, name: str) -> Dataset:
         "rows_read": reading.rows_read,
         "rows_without_successor": len(usable) - sum(counts) - flagged(NO_HISTORY),
         "rows_without_history": flagged(NO_HISTORY),
-        "padding_rows": reading.rows_read - len(usable),
+        "padding_rows": reading.padding_rows,
+        "preparation": [
+            {"what": what, "rows": rows, "detail": detail}
+            for what, rows, detail in reading.preparation
+        ],
         "terminal_rows": flagged(TERMINAL),
         "timeout_rows": flagged(TIMEOUT),
         "episodes": flagged(ENDS_EPISODE),

@@ -12,13 +12,18 @@ from cautio.tables.source import CellError, Cells, quoted
 from cautio.values import LARGEST_NUMBER
 
 _NEARLY_A_NUMBER = r"^\s*(true|false|[\[(].*\d.*|\W?[\d.,]*\d\s*\D{0,4})\s*$"
-_MISSING = pa.array(["", "NA", "None", "null"])
+_MISSING = pa.array(["", "NA", "None", "null", "#N/A"])
 
 
 def is_text(cells: Cells) -> bool:
     return isinstance(cells, pa.Array) and (
         pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
     )
+
+
+def without_decimals(cells: Cells) -> Cells:
+    """By way of text, since Arrow's own cast does not always give the nearest double."""
+    return cells.cast(pa.string()).cast(pa.float64()) if pa.types.is_decimal(cells.type) else cells
 
 
 def numbers(cells: Cells, decimal_comma: bool) -> NDArray[Any]:
@@ -43,7 +48,7 @@ def numbers(cells: Cells, decimal_comma: bool) -> NDArray[Any]:
         cells = _parsed(cells, decimal_comma)
     elif not pa.types.is_floating(cells.type):
         try:
-            cells = cells.cast(pa.float64(), safe=False)
+            cells = without_decimals(cells).cast(pa.float64(), safe=False)
         except pa.ArrowException:
             raise CellError(0, f"holds {quoted(cells.type)}, not numbers") from None
     return np.asarray(cells.to_numpy(zero_copy_only=False))[:, None]

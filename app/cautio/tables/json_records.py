@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from cautio.tables.arrays import Arrays, episode_source, flat_source
 from cautio.tables.options import Options
-from cautio.tables.source import Batch, Source, quoted, unreadable
+from cautio.tables.source import Batch, Limits, Source, quoted, unreadable
 
 _CHUNK = 2**20
 _BATCH_ROWS = 8192
@@ -20,7 +20,7 @@ _BETWEEN = re.compile(r"[\s,]*")
 _LIST = re.compile(r'\A\s*\[|"(transitions|data)"\s*:\s*\[(?=\s*[{\]])')
 
 
-def read_json(file: BinaryIO, head: str, options: Options) -> Source:
+def read_json(file: BinaryIO, head: str, options: Options, limits: Limits) -> Source:
     opening = _LIST.search(head)
 
     def records() -> Iterator[dict[str, Any]]:
@@ -34,7 +34,7 @@ def read_json(file: BinaryIO, head: str, options: Options) -> Source:
     ]
     is_nested = any(isinstance(value, list | dict) and len(value) > 1 for value in rewards)
     if is_nested and len(first) == 1:
-        return flat_source("json", _columns(first[0]), options)
+        return flat_source("json", _columns(first[0]), options, limits)
     if is_nested:
         return episode_source(
             "json", lambda: ((str(i), _columns(r)) for i, r in enumerate(records())), options

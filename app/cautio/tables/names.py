@@ -5,8 +5,8 @@ import unicodedata
 
 # Earlier groups of a role win over later ones.
 ROLE_NAMES = {
-    "action": ("action actions act action0 actions0", "a u"),
-    "reward": ("reward rewards rew", "r nextreward"),
+    "action": ("action actions act acts action0 actions0", "a u"),
+    "reward": ("reward rewards rew rews", "r nextreward"),
     "terminal": (
         "terminal terminals terminated terminateds termination terminations isterminal "
         "isterminated terminalflag absorbing nextterminated nextterminal",
@@ -15,6 +15,7 @@ ROLE_NAMES = {
     "not_terminal": ("notdone notdones notterminal nonterminal nonterminals",),
     "episode_end": ("islast episodeend episodeends endofepisode",),
     "episode_start": ("isfirst episodestart episodestarts",),
+    "resumes": ("resumes",),
     "timeout": (
         "timeout timeouts truncated truncateds truncation truncations timelimittruncated "
         "nexttruncated",
@@ -53,6 +54,10 @@ class Spellings:
 def words(name: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
     return re.findall(r"[^\W_]+", re.sub(_NEXT_MARK, " next", spaced.strip()).casefold())
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def compact(name: str) -> str:

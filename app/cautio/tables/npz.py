@@ -7,7 +7,7 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from cautio.tables.arrays import flat_source
+from cautio.tables.buffers import array_source
 from cautio.tables.options import Options
 from cautio.tables.source import Limits, Source, quoted, unreadable
 
@@ -26,22 +26,26 @@ class _Member:
     def __len__(self) -> int:
         return self.shape[0] if self.shape else 0
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        order: Any = "F" if self._is_transposed else "C"
+        return self._read(0, self.size).reshape(self.shape, order=order)
+
     def __getitem__(self, rows: slice) -> Any:
-        if self.dtype.hasobject:
-            raise unreadable(
-                f"The array {quoted(self._name)} holds pickled Python objects, which are never "
-                "loaded. Save it as an array of numbers or strings.",
-                column=self._name[:64],
-            )
         if self._is_transposed:
             if self._whole is None:
-                self._whole = self._read(0, self.size).reshape(self.shape, order="F")
+                self._whole = np.asarray(self)
             return self._whole[rows]
         start, stop, _ = rows.indices(len(self))
         width = self.size // len(self)
         return self._read(start * width, (stop - start) * width).reshape(stop - start, -1)
 
     def _read(self, offset: int, size: int) -> Any:
+        if self.dtype.hasobject:
+            raise unreadable(
+                f"The array {quoted(self._name)} holds pickled Python objects, which are never "
+                "loaded. Save it as an array of numbers or strings.",
+                column=self._name[:64],
+            )
         self._stream.seek(self._start + offset)
         data = self._stream.read(size)
         if len(data) < size:
@@ -54,12 +58,7 @@ class _Member:
 def read_npz(file: BinaryIO, options: Options, limits: Limits) -> Source:
     archive = ZipFile(file)
     names = [name for name in archive.namelist() if name.endswith(".npy")]
-    if not names:
-        raise unreadable(
-            "This is a zip archive with no NumPy arrays. Save a spreadsheet as CSV, and upload any "
-            "other file unzipped."
-        )
     limits.require("columns", len(names))
     arrays = {name[:-4]: _Member(archive.open(name), name[:-4]) for name in names}
     limits.require("unpacked_bytes", sum(array.size for array in arrays.values()))
-    return flat_source("npz", arrays, options)
+    return array_source("npz", arrays, options, limits)

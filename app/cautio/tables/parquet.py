@@ -1,12 +1,12 @@
-"""Parquet. A struct's fields become columns, named with a dot."""
+"""Parquet."""
 
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import parquet
 
+from cautio.tables.columnar import flattened, plain, rounding_in
 from cautio.tables.source import BATCH_ROWS, Batch, Limits, Source
 
 
@@ -21,27 +21,15 @@ def read_parquet(file: BinaryIO, limits: Limits) -> Source:
     texts = list({chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"})
     reader = parquet.ParquetFile(file, read_dictionary=texts, pre_buffer=False, buffer_size=2**20)
 
-    def unpacked(cells: Any) -> Any:
-        cells = cells.combine_chunks()
-        if pa.types.is_dictionary(cells.type):
-            longest = pc.max(pc.binary_length(cells.dictionary.cast(pa.binary()))).as_py() or 0
-            limits.require("unpacked_bytes", longest * metadata.num_rows)
-            return cells.dictionary_decode()
-        return cells
-
     def batches(wanted: list[str]) -> Iterator[Batch]:
         tops = [
             n for n in reader.schema_arrow.names if any(w.startswith(n.strip()) for w in wanted)
         ]
         for block in reader.iter_batches(BATCH_ROWS, columns=tops, use_threads=False):
-            table = _flattened(pa.Table.from_batches([block]))
-            yield Batch({name: unpacked(table[name]) for name in wanted})
+            table = flattened(pa.Table.from_batches([block]))
+            yield Batch({name: plain(table[name], metadata.num_rows, limits) for name in wanted})
 
-    names = _flattened(reader.schema_arrow.empty_table()).column_names
-    return Source("parquet", names, batches, metadata.num_rows)
-
-
-def _flattened(table: Any) -> Any:
-    while any(pa.types.is_struct(kind) for kind in table.schema.types):
-        table = table.flatten()
-    return table.rename_columns([name.strip() for name in table.column_names])
+    names = flattened(reader.schema_arrow.empty_table()).column_names
+    return Source(
+        "parquet", names, batches, metadata.num_rows, rounding=rounding_in(reader.schema_arrow)
+    )

@@ -13,7 +13,9 @@ from cautio.tables.source import quoted, unreadable
 
 class Runs(NamedTuple):
     order: Ints | None  # None if the file's is right
-    is_last: Mask  # in that order
+    is_last: Mask  # of its id's rows, in that order
+    is_before_gap: Mask
+    is_id_back: Mask  # whether the row is the first of an id that has had rows before
     clocks: list[str]
 
 
@@ -47,7 +49,11 @@ def runs_of(ids: list[Column], clocks: list[Clock], count: int, is_declared: boo
     by_time, breaks, used = in_time_order(clocks, blocks)
     if by_time is not None:
         blocks, order = blocks[by_time], by_time if order is None else order[by_time]
-    return Runs(order, breaks | ends_of(blocks), used)
+        groups = groups[by_time]
+    is_last, is_back = ends_of(blocks), np.zeros(count, bool)
+    firsts = np.flatnonzero(np.append(True, is_last[:-1]))
+    is_back[np.delete(firsts, np.unique(groups[firsts], return_index=True)[1])] = True
+    return Runs(order, is_last, breaks, is_back, used)
 
 
 def _require_turns(ids: list[Column]) -> None:

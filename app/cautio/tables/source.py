@@ -64,6 +64,14 @@ class Batch:
             raise cell_error(name, row, error.fault, line=line, episode=self.episode) from None
 
 
+class Step(NamedTuple):
+    """Something that was done to rows on their way into a log."""
+
+    what: str
+    rows: int
+    detail: str
+
+
 @dataclass
 class Source:
     format: str
@@ -74,6 +82,14 @@ class Source:
     decimal_comma: bool = False
     # Entries of the file that do not have a value for each row.
     extras: list[str] = field(default_factory=list)
+    preparation: list[Step] = field(default_factory=list)
+    # By column and coordinate, the rounding that the file states, as its values do not show it.
+    rounding: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def is_text(self) -> bool:
+        """If not, the format has types, and the text "1" is not the number 1."""
+        return self.format in ("csv", "json", "xlsx")
 
 
 def quoted(text: object) -> str:

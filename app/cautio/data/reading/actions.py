@@ -37,8 +37,7 @@ class _TooManyError(Exception):
 class Actions:
     def __init__(self, source: Source, columns: list[str], limits: Limits) -> None:
         self._columns, self._limits, self._decimal_comma = columns, limits, source.decimal_comma
-        # In a format with types, the text "1" is not the number 1.
-        self._text_is_typed = source.format not in ("csv", "json")
+        self._text_is_typed = not source.is_text
         self._codes: dict[Action, int] = {}
         self._spellings = Spellings()
         self._coded: list[NDArray[np.int32]] = []

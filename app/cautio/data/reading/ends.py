@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from cautio.data.lengths import is_chained_in_order
-from cautio.data.log import ENDS_EPISODE, TERMINAL, TIMEOUT
+from cautio.data.log import ENDS_EPISODE, RESUMES, TERMINAL, TIMEOUT
 from cautio.data.reading.rows import Rows
 from cautio.tables.clocks import counts_evenly
 from cautio.tables.column import GLANCE, Column, Mask
@@ -29,6 +29,16 @@ _BITS = {"terminal": TERMINAL, "not_terminal": TERMINAL, "timeout": TIMEOUT, "ep
 
 
 def marked_by(rows: Rows, role: str, column: Column, options: Options) -> Mask:
+    is_blank = np.array([not label for label in column.labels])[column.codes]
+    if (is_excused := is_blank & (rows.codes < 0)).any() and not is_excused.all():
+        # A row without an action is no step, and needs no flags.
+        usual = int(unusual_rows(column, ~is_excused).argmin())
+        column = column.taken(np.where(is_excused, usual, np.arange(len(rows))))
+        return _marked(rows, role, column, options) & ~is_excused
+    return _marked(rows, role, column, options)
+
+
+def _marked(rows: Rows, role: str, column: Column, options: Options) -> Mask:
     with rows.placing_errors(column.name):
         values = options.values_marking(role, column.name)
         if role == "not_terminal" and not values and column.numbers is not None:
@@ -52,6 +62,11 @@ def read_starts(rows: Rows, options: Options) -> None:
     for column in rows.having("episode_start"):
         starts = marked_by(rows, "episode_start", column, options)
         rows.flags[:-1][starts[1:]] |= ENDS_EPISODE
+        rows.flags[rows.is_first & ~starts & ~np.append(False, rows.is_explained[:-1])] |= RESUMES
+    for column in rows.having("resumes"):
+        resumes = marked_by(rows, "resumes", column, options)
+        rows.flags[:-1][resumes[1:]] |= ENDS_EPISODE
+        rows.flags[resumes] |= RESUMES
 
 
 def require_no_other_flags(rows: Rows, options: Options) -> None:

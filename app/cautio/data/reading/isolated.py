@@ -1,4 +1,4 @@
-"""Read a file in a process of its own, because a damaged one can hang or crash libhdf5."""
+"""Read a file in a process of its own, because a damaged one can hang or crash its reader."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from cautio.data.log import Log
 from cautio.data.reading.read import Reading, read_files
 from cautio.errors import TooLargeError, UnreadableFileError
 from cautio.tables.options import Options
-from cautio.tables.source import Limits, unreadable
+from cautio.tables.source import Limits, Step, unreadable
 
 # The child has this long, and a second more for each megabyte.
 SECONDS = 30.0
@@ -45,7 +45,8 @@ def read_isolated(files: list[BinaryIO], options: Options, limits: Limits) -> Re
         outcome = json.loads(output.readline())
         if "error" in outcome:
             raise _ERRORS[outcome["error"]](outcome["detail"], **outcome["facts"])
-        return Reading(Log.load(output), *outcome["reading"])
+        reading = Reading(Log.load(output), *outcome["reading"])
+        return reading._replace(preparation=[Step(*step) for step in reading.preparation])
 
 
 def _on_disk(file: BinaryIO, stack: ExitStack) -> BinaryIO:

@@ -31,14 +31,25 @@ def check_own_links(rows: Rows, options: Options) -> None:
         _require_one_run_at_a_time(rows)
     jumps = jumps_among(misses, rows.choices, linked)
     ends = _blank_lines(rows) & linked
-    ends &= (ends & is_surprising).any()
-    ends |= _judge_changes(rows, linked & ~ends, is_surprising)
+    # With no clock to tell, an empty row may be a missing sample.
+    ends &= (ends & is_surprising).any() or not (rows.roles.get("step") or options.jumps == "real")
+    blank = ends.copy()
+    named = _judge_changes(rows, linked & ~ends, is_surprising)
+    ends |= named
     if options.jumps == "ends":
         wary = rows.misses(linked, is_wary=True)
         ends |= jumps | (jumps_among(wary, rows.choices, linked) & (wary.size > ASTONISHING))
     elif options.jumps is None and (jumps & ~ends).any():
         raise _jumping(rows, jumps & ~ends, "to the next row", _CHOICE)
-    rows.flags[ends] |= ENDS_EPISODE | NO_SUCCESSOR
+    rows.flags[named] |= ENDS_EPISODE
+    breaks = rows.break_after(ends)
+    rows.flags[ends] |= NO_SUCCESSOR
+    rows.note("gaps", blank, f"Runs break at empty rows, as after rows {rows.some(blank)}.")
+    _note_jumps(rows, breaks & ~blank)
+
+
+def _note_jumps(rows: Rows, ends: Mask) -> None:
+    rows.note("jumps", ends, f"Runs break where the state jumps, as after rows {rows.some(ends)}.")
 
 
 def check_given_links(rows: Rows, options: Options) -> None:
@@ -58,8 +69,10 @@ def check_given_links(rows: Rows, options: Options) -> None:
         is_next = (rows.successors[found] == rows.states[found + 1]).all(axis=1)
         is_false = 3 * np.count_nonzero(is_surprising) >= len(found)
         if options.jumps == "ends":
-            cut = found[is_surprising | is_next | is_false]
-            rows.flags[cut] |= ENDS_EPISODE | NO_SUCCESSOR
+            cut = np.isin(np.arange(len(rows)), found[is_surprising | is_next | is_false])
+            rows.break_after(cut)
+            _note_jumps(rows, cut)
+            rows.flags[cut] |= NO_SUCCESSOR
             rows.flags[-1] |= NO_SUCCESSOR * is_false
         elif is_false:
             jumps = np.isin(np.arange(len(rows)), found[is_surprising])

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cautio.data.jumps import SURPRISING
 from cautio.data.lengths import is_chained_in_order
-from cautio.data.log import ENDS_EPISODE, NO_SUCCESSOR, TERMINAL, TIMEOUT
+from cautio.data.log import ENDS_EPISODE, NO_SUCCESSOR, RESUMES, TERMINAL, TIMEOUT
 from cautio.data.reading.links import misses_at
 from cautio.data.reading.rows import Rows
 from cautio.tables.column import Mask
@@ -19,6 +19,7 @@ from cautio.tables.source import quoted, unreadable
 # A reward of 0 says something only in a log where fewer than this share of the rows have it.
 _RARE = 0.05
 _LONG_RUN = 10
+_MINARI = {"terminations", "truncations"}
 
 
 def drop_unfilled(rows: Rows, is_last: Mask) -> None:
@@ -43,7 +44,15 @@ def drop_unfilled(rows: Rows, is_last: Mask) -> None:
             is_plain = stop == len(rows) and stop - start >= _LONG_RUN
         is_unfilled[start:stop] = start > 0 and is_plain and not (is_entered or is_left)
     if is_unfilled.any():
-        rows.flags[:-1][is_unfilled[1:] & ~is_unfilled[:-1]] |= ENDS_EPISODE
+        is_before = np.append(is_unfilled[1:] & ~is_unfilled[:-1], False)
+        # Zeros that end an episode's rows, or follow its flag, say nothing about the next.
+        is_open = ~(is_last | rows.is_last)
+        after = np.flatnonzero(is_unfilled[:-1] & ~is_unfilled[1:]) + 1
+        is_within = is_open[is_before][: len(after)] & is_open[after - 1]
+        rows.flags[after[is_within]] |= RESUMES
+        rows.flags[is_before] |= ENDS_EPISODE
+        rows.note("unfilled", is_unfilled, "The zeros of a buffer that was not full were dropped.")
+        rows.padding_rows += int(np.count_nonzero(is_unfilled))
         rows.keep(np.flatnonzero(~is_unfilled))
 
 
@@ -62,6 +71,10 @@ def shift_columns(rows: Rows, options: Options) -> Mask:
         for values in moved:
             values[:] = np.roll(values, by)
         lacking |= rows.is_last if by < 0 else rows.is_first
+        way = "up" if by < 0 else "down"
+        rows.note("shifted", np.ones(len(rows), bool), f"{quoted(name)} was moved {way} by a row.")
+    if options.shift and rows.input_sources:
+        rows.codes[:] = -np.isnan(rows.inputs).any(axis=1).astype(np.int32)
     return lacking
 
 
@@ -79,7 +92,10 @@ def drop_padding(rows: Rows, options: Options) -> None:
         return
     closing = np.flatnonzero(is_padding & rows.is_last & ~rows.is_first)
     rows.flags[closing - 1] |= rows.flags[closing] & (TERMINAL | TIMEOUT | ENDS_EPISODE)
-    rows.keep(np.flatnonzero(~is_padding))
+    what = "that the shift left without a value" if options.shift else "with only an observation"
+    rows.note("padding", is_padding, f"Rows {what} were dropped.")
+    rows.padding_rows += int(np.count_nonzero(is_padding))
+    rows.drop(is_padding)
     if len(rows) == 0:
         raise unreadable("Every row is the last of its episode, so none has a successor.")
 
@@ -104,7 +120,8 @@ def _rejoin_rows_after_ends(rows: Rows, is_declared: bool) -> bool:
     others = np.delete(rows.rewards, after)
     is_zero_rare = (others == 0).mean() < _RARE and others[0] != 0 and len(after) > 1
     has_reset = 2 * np.count_nonzero(leaving > SURPRISING) > len(leaving)
-    is_marked = (rows.is_last[after] | (rows.codes[after] < 0)).all() and len(after) > 1
+    is_marked = (rows.is_last[after] | (rows.codes[after] < 0)).all()
+    is_marked &= len(after) > 1 or rows.columns.keys() >= _MINARI
     is_smooth = 2 * np.count_nonzero(is_entered & (entering <= SURPRISING)) > len(after)
     if not (is_smooth and (is_declared or is_zero_rare or has_reset or is_marked)):
         return False

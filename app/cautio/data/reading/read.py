@@ -8,12 +8,13 @@ import pyarrow as pa
 from cautio.data.log import Log
 from cautio.data.reading.layout import lay_out
 from cautio.data.reading.plan import plan
-from cautio.data.reading.rows import read_rows
+from cautio.data.reading.resampling import resampled
+from cautio.data.reading.rows import Rows, read_rows
 from cautio.data.reading.series import with_lags
 from cautio.tables.cells import looks_numeric
 from cautio.tables.opening import opened_in_turn
 from cautio.tables.options import Options, Roles
-from cautio.tables.source import Limits, Source, quoted, unreadable
+from cautio.tables.source import Limits, Source, Step, quoted, unreadable
 
 
 class Reading(NamedTuple):
@@ -21,6 +22,8 @@ class Reading(NamedTuple):
     format: str
     roles: Roles
     rows_read: int
+    padding_rows: int
+    preparation: list[Step]
 
 
 def read_files(files: list[BinaryIO], options: Options, limits: Limits) -> Reading:
@@ -32,6 +35,15 @@ def read_files(files: list[BinaryIO], options: Options, limits: Limits) -> Readi
     if rows.is_series:
         _require_episodes_by_row(source, roles)
     log = lay_out(rows, bits, options)
+    if source.rounding:
+        log.hidden_errors = _stated_errors(source, rows)
+    if options.interval:
+        log = resampled(log, rows, options.interval)
+    runs = Step("runs", count, f"Each of the {len(files)} files starts a new run.")
+    steps, padding = (
+        [runs] * (len(files) > 1) + source.preparation + rows.preparation,
+        rows.padding_rows,
+    )
     del rows
     # Arrow would keep its buffers, on top of the index that is built next.
     pa.default_memory_pool().release_unused()
@@ -43,7 +55,25 @@ def read_files(files: list[BinaryIO], options: Options, limits: Limits) -> Readi
             "each episode's rows together and in order."
         )
     ignored = [*roles.get("ignore", []), *source.extras]
-    return Reading(log, source.format, {**roles, "ignore": ignored}, count)
+    return Reading(log, source.format, {**roles, "ignore": ignored}, count, padding, _merged(steps))
+
+
+def _stated_errors(source: Source, rows: Rows) -> list[float]:
+    """By column of the table, and then by input."""
+    errors: list[float] = []
+    for names in (rows.sources, rows.input_sources):
+        for i, name in enumerate(names):
+            stated = source.rounding.get(name) or [0.0]
+            errors.append(stated[(i - names.index(name)) % len(stated)])
+    return errors
+
+
+def _merged(steps: list[Step]) -> list[Step]:
+    """The same thing may have been done to each of many files."""
+    counts: dict[tuple[str, str], int] = {}
+    for what, rows, detail in steps:
+        counts[what, detail] = counts.get((what, detail), 0) + rows
+    return [Step(what, rows, detail) for (what, detail), rows in counts.items()]
 
 
 def _require_episodes_by_row(source: Source, roles: Roles) -> None:

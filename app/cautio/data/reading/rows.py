@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 
 from cautio.assumptions.declared import Action
 from cautio.data.jumps import Misses, misses_of
-from cautio.data.log import ENDS_EPISODE, TERMINAL, TIMEOUT
+from cautio.data.log import ENDS_EPISODE, RESUMES, TERMINAL, TIMEOUT
 from cautio.data.reading.actions import Actions
 from cautio.data.reading.table import Table
 from cautio.errors import UnreadableFileError
 from cautio.numerics.arrays import Floats, Ints
 from cautio.tables.column import Column, Gatherer, Mask
 from cautio.tables.options import Roles
-from cautio.tables.source import CellError, Limits, Source, cell_error, unreadable
+from cautio.tables.source import CellError, Limits, Source, Step, cell_error, unreadable
 
 # The name of the column that numbers episodes which the file stores apart.
 STORED_EPISODE = "\0episode"
@@ -40,6 +40,11 @@ class Rows:
     inputs: Floats  # with no columns if the actions are labels
     input_sources: list[str]
     input_bits: int
+    # For resampling: the clock's name, and its time at each row's state and successor.
+    clock: str = ""
+    times: Floats | None = None
+    preparation: list[Step] = field(default_factory=list)
+    padding_rows: int = 0
 
     def __len__(self) -> int:
         return len(self.table)
@@ -68,6 +73,15 @@ class Rows:
     @property
     def is_first(self) -> Mask:
         return np.append(True, self.is_last[:-1])
+
+    @property
+    def begins_run(self) -> Mask:
+        """Whether it is a first row, and not just the first after a break."""
+        return self.is_first & ~self.flagged(RESUMES)
+
+    @property
+    def ends_run(self) -> Mask:
+        return np.append(self.begins_run[1:], True)
 
     @property
     def is_explained(self) -> Mask:
@@ -103,6 +117,23 @@ class Rows:
         self.table, self.codes, self.flags = self.table[rows], self.codes[rows], self.flags[rows]
         self.file_rows, self.inputs = self.file_rows[rows], self.inputs[rows]
         self.columns = {name: column.taken(rows) for name, column in self.columns.items()}
+        self.times = None if self.times is None else self.times[rows]
+
+    def drop(self, marked: Mask) -> None:
+        """A run that goes on after them resumes there."""
+        self.flags[1:][(marked & ~self.is_last)[:-1]] |= RESUMES
+        self.keep(np.flatnonzero(~marked))
+
+    def break_after(self, marked: Mask) -> Mask:
+        """End episodes where the file does not say that a new one starts. Returns the new ends."""
+        breaks = marked & ~self.is_last
+        self.flags[breaks] |= ENDS_EPISODE
+        self.flags[1:][breaks[:-1]] |= RESUMES
+        return breaks
+
+    def note(self, what: str, marked: Mask, detail: str) -> None:
+        if count := int(np.count_nonzero(marked)):
+            self.preparation.append(Step(what, count, detail))
 
     def some(self, marked: Mask) -> list[int]:
         """The first few marked rows, as the file counts them."""
@@ -111,7 +142,9 @@ class Rows:
     def fault(self, name: str, row: int, fault: str) -> UnreadableFileError:
         in_file = int(self.file_rows[row])
         line = None if self.lines is None else int(self.lines[in_file])
-        return cell_error(name, in_file, fault, line=line)
+        stored = self.columns.get(STORED_EPISODE)
+        episode = stored.labels[stored.codes[row]] if stored else None
+        return cell_error(name, in_file, fault, line=line, episode=episode)
 
     @contextmanager
     def placing_errors(self, name: str) -> Iterator[None]:

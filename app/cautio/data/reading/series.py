@@ -45,4 +45,12 @@ def with_lags(log: Log, lags: int, action_lags: int, limits: Limits) -> Log:
     is_exact += [log.inputs is None or log.has_exact_inputs] * m * action_lags
     exact = np.flatnonzero([*is_exact, *is_exact, 2 * d in log.exact]).tolist()
     bits = [*bits, *bits, log.bits[-1]]
-    return replace(log, table=table, coordinates=names, bits=bits, exact=exact)
+    hidden = log.hidden_errors
+    if hidden:
+        of_inputs = hidden[2 * d + 1 :]
+        own = [*map(max, hidden[:d], hidden[d : 2 * d])] * (1 + lags)
+        own += (of_inputs or [0.0]) * action_lags
+        hidden = [*own, *own, hidden[2 * d], *of_inputs]
+    return replace(
+        log, table=table, coordinates=names, bits=bits, exact=exact, hidden_errors=hidden
+    )

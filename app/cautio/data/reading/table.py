@@ -23,7 +23,7 @@ class Table:
         self._bits = dict.fromkeys(self._order, 64)
 
     def add(self, batch: Batch) -> None:
-        """Successors and rewards may be blank here, since some rows have no need of them."""
+        """Some rows need no successor or reward, and a series may lack samples."""
         convert = partial(numbers, decimal_comma=self._source.decimal_comma)
         values = {name: batch.read(name, convert) for name in self._bits}
         if not self._widths:
@@ -79,13 +79,14 @@ class Table:
         return self._table[start:stop]
 
     def _check(self, name: str, values: NDArray[Any]) -> None:
-        is_unwritten = name not in self._state and values.shape[1] == 1 and np.isnan(values).all()
+        is_needed = name in self._state and bool(self._successors)
+        is_unwritten = not is_needed and values.shape[1] == 1 and np.isnan(values).all()
         if values.shape[1] != self._widths[name] and not is_unwritten:
             fault = f"has {values.shape[1]} coordinates, but earlier rows have {self._widths[name]}"
             raise CellError(0, fault)
-        if name in self._state:
+        if is_needed:
             require_finite(values)
         elif name not in self._successors:
-            require_finite(values, np.isnan(values[:, 0]))
+            require_finite(values, np.isnan(values).any(axis=1))
         if values.dtype.kind == "f":
             self._bits[name] = min(self._bits[name], 8 * values.dtype.itemsize)

@@ -27,7 +27,7 @@ from cautio.tables.names import (
     may_be_id,
     plays,
 )
-from cautio.tables.opening import is_hdf5, opened
+from cautio.tables.opening import can_crash, opened
 from cautio.tables.options import Options
 from cautio.tables.roles import require_one, require_present, require_unique
 from cautio.tables.runs import ends_of, groups_of
@@ -307,9 +307,10 @@ def read_episodes(
     limits: Limits,
     most: ModelLimits,
 ) -> EpisodesRead:
-    if is_hdf5(file):
+    if can_crash(file):
         raise unreadable(
-            "Episodes of names are not read from HDF5. Save them as CSV, Parquet, JSON or npz."
+            "Episodes of names are not read from HDF5 or MATLAB files. Save them as CSV, "
+            "Parquet, JSON or npz."
         )
     with opened(file, Options.of(columns), limits) as source:
         table = _Table(source, columns, limits, most)

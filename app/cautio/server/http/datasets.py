@@ -32,7 +32,7 @@ def dataset_routes(service: Service) -> APIRouter:
     @router.post("")
     async def create(request: Request) -> Response:
         def keep(file: UploadFile, form: FormData) -> Any:
-            fields = fields_of(form, UploadOptions, plain={"jumps"})
+            fields = fields_of(form, UploadOptions, plain={"jumps", "sheet"})
             runs = [own.file for own in form.getlist("file") if isinstance(own, UploadFile)]
             return keep_log(store_of(request), settings, runs, file.filename or "", fields)
 
