@@ -107,7 +107,7 @@ def test_a_format_gives_the_clean_transitions(name):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize("name", ["T (°C)", "Füllhöhe", "µ", "niveau_é", "€", "m³·s‰"])
+@pytest.mark.parametrize("name", ["T (°C)", "Füllhöhe", "µ", "niveau_é", "cost €", "m³·s‰"])
 def test_names_keep_their_letters(name, encoding):
     assert read(SERIES.replace("y", name).encode(encoding)).log.coordinates == [name]
 

@@ -79,6 +79,10 @@ def test_the_reply_counts_missing_samples():
     [
         (without(ramp(), "u", *range(1, 9)), r"'u', row 1 \(line 3\).*half of the rows"),
         (without(ramp(done=np.arange(12) == 5), "y", 5), "row 5.*lose its termination"),
+        (
+            ramp(run=np.arange(12) % 2).drop(columns="t").mask(ramp()["t"] == 5).assign(u=0),
+            "'run', row 5",
+        ),
         (without(ramp(run=np.arange(12) // 6), "u", 0, 6), 'shift={"u": -1}'),
     ],
 )

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cautio.tables.arrays import Arrays, episode_source
 from cautio.tables.buffers import with_last_flag
-from cautio.tables.columnar import flattened, plain, rounding_in
+from cautio.tables.columnar import flattened, names_in, plain, rounding_in
 from cautio.tables.options import Options
 from cautio.tables.source import BATCH_ROWS, Batch, Limits, Source
 
@@ -55,8 +55,7 @@ def read_arrow(file: BinaryIO, head: bytes, options: Options, limits: Limits) ->
     ):
         # imitation has a row for each trajectory.
         return episode_source("imitation", trajectories, options)
-    names = flattened(schema.empty_table()).column_names
-    return Source("arrow", names, batches, rows, rounding=rounding_in(schema))
+    return Source("arrow", names_in(schema), batches, rows, rounding=rounding_in(schema))
 
 
 def _is_list(schema: Any, name: str) -> bool:

@@ -50,6 +50,10 @@ class Column:
         values = self._encoded.dictionary.to_pylist()
         return ["" if value is None or value != value else str(value) for value in values]
 
+    @property
+    def is_blank(self) -> Mask:
+        return np.asarray(np.array([not label for label in self.labels])[self.codes])
+
     @cached_property
     def changes(self) -> Mask:
         """Whether the next row has another value."""

@@ -20,6 +20,10 @@ def flattened(table: Any) -> Any:
     return table.rename_columns([name.strip() for name in table.column_names])
 
 
+def names_in(schema: Any) -> list[str]:
+    return [*flattened(pa.Table.from_batches([], schema)).column_names]
+
+
 def plain(cells: Cells, rows: int, limits: Limits) -> Cells:
     """`rows` is the length of the whole column."""
     cells = cells.combine_chunks()

@@ -6,6 +6,7 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
+from cautio.tables.names import compact
 from cautio.tables.options import Options
 from cautio.tables.source import unreadable
 
@@ -30,7 +31,7 @@ class Heading(NamedTuple):
 
 def heading_of(head: str, options: Options, delimiters: str) -> Heading:
     """Of all delimiters and lines: one that names the action, or else the widest and earliest."""
-    candidates = []
+    candidates: list[tuple[tuple[int, ...], Heading, list[Row]]] = []
     for delimiter in delimiters:
         reader = csv.reader(io.StringIO(head, newline=""), delimiter=delimiter)
         rows = [(row, reader.line_num) for row in islice(reader, _HEAD_ROWS) if row]
@@ -83,7 +84,7 @@ def _without_comment_mark(names: list[str], below: list[list[str]]) -> list[str]
 def _named(names: list[str], options: Options) -> int:
     """A cell such as `u` or `r` may be a heading, but also an action."""
     return sum(
-        max((options.names(role, name) * min(len(name), 3) for name in names), default=0)
+        max((options.names(role, name) * min(len(compact(name)), 3) for name in names), default=0)
         for role in ("action", "reward")
     )
 

@@ -69,7 +69,7 @@ def _version_7_3(file: BinaryIO, _: bytes, limits: Limits) -> Variables:
     return found
 
 
-def _version_5(file: BinaryIO, head: bytes, limits: Limits) -> Variables:
+def _version_5(file: Any, head: bytes, limits: Limits) -> Variables:
     from scipy.io import loadmat, whosmat
     from scipy.io.matlab import MatReadError
 

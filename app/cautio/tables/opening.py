@@ -28,7 +28,7 @@ from cautio.tables.text import CHUNK, as_utf8, encoding_of, no_log, require_text
 from cautio.tables.workbook import sheet_as_csv
 
 _HEAD_BYTES = 2**17
-_FORMATS = {
+_FORMATS: dict[bytes | tuple[bytes, ...], str] = {
     b"PAR1": "Parquet",
     (b"PK\x03\x04", b"PK\x05\x06"): "zip",
     b"\x89HDF": "HDF5",

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import pyarrow as pa
 from pyarrow import parquet
 
-from cautio.tables.columnar import flattened, plain, rounding_in
+from cautio.tables.columnar import flattened, names_in, plain, rounding_in
 from cautio.tables.source import BATCH_ROWS, Batch, Limits, Source
 
 
@@ -29,7 +29,7 @@ def read_parquet(file: BinaryIO, limits: Limits) -> Source:
             table = flattened(pa.Table.from_batches([block]))
             yield Batch({name: plain(table[name], metadata.num_rows, limits) for name in wanted})
 
-    names = flattened(reader.schema_arrow.empty_table()).column_names
+    names = names_in(reader.schema_arrow)
     return Source(
         "parquet", names, batches, metadata.num_rows, rounding=rounding_in(reader.schema_arrow)
     )

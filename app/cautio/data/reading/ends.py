@@ -29,8 +29,8 @@ _BITS = {"terminal": TERMINAL, "not_terminal": TERMINAL, "timeout": TIMEOUT, "ep
 
 
 def marked_by(rows: Rows, role: str, column: Column, options: Options) -> Mask:
-    is_blank = np.array([not label for label in column.labels])[column.codes]
-    if (is_excused := is_blank & (rows.codes < 0)).any() and not is_excused.all():
+    is_excused = rows.codes < 0
+    if is_excused.any() and (is_excused := is_excused & column.is_blank).any():
         # A row without an action is no step, and needs no flags.
         usual = int(unusual_rows(column, ~is_excused).argmin())
         column = column.taken(np.where(is_excused, usual, np.arange(len(rows))))

@@ -70,6 +70,11 @@ def _drop(rows: Rows, blanks: dict[str, Mask]) -> None:
 def _require_few(rows: Rows, name: str, is_blank: Mask) -> None:
     for row in np.flatnonzero(is_blank & rows.flagged(TERMINAL))[:1].tolist():
         raise rows.fault(name, row, f"{_EMPTY}, and dropping the row would lose its termination")
+    for column in rows.having("episode") if not rows.roles.get("step") else ():
+        for row in np.flatnonzero(is_blank & column.is_blank)[:1].tolist():
+            raise rows.fault(
+                column.name, row, "is empty, so the run that lacks a sample is unknown"
+            )
     if stored := rows.columns.get(STORED_EPISODE):
         has_values = np.bincount(stored.codes, ~is_blank) > 0
         is_long = np.bincount(stored.codes) > 1

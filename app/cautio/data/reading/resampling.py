@@ -159,4 +159,4 @@ def _as_log(log: Log, rows: Rows, whole: _Run) -> Log:
 def _float_errors(values: Floats, bits: list[int]) -> Floats:
     """Of the columns that had a shorter type than the float64 in which means are kept."""
     shares = np.maximum(relative_errors(values), [ERROR_BY_BITS[min(width, 64)] for width in bits])
-    return np.where(shares > FLOAT64_ERROR, shares, 0.0) * np.abs(values).max(axis=0)
+    return np.asarray(np.where(shares > FLOAT64_ERROR, shares, 0.0) * np.abs(values).max(axis=0))
