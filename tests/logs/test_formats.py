@@ -112,6 +112,10 @@ def test_names_keep_their_letters(name, encoding):
     assert read(SERIES.replace("y", name).encode(encoding)).log.coordinates == [name]
 
 
+def test_utf8_is_never_taken_for_another_encoding():
+    assert read(SERIES.replace("y", "Δp")).log.coordinates == ["Δp"]
+
+
 def test_a_character_across_the_end_of_the_head_is_still_utf8():
     for shift in range(3):
         text = "x" * shift + "\ny,u\n" + "0.5,€€€€€€€€€€\n" * 4000

@@ -116,10 +116,10 @@ def _open(file: BinaryIO, kind: str, options: Options, limits: Limits, stack: Ex
         return read_matlab(file, head, options, limits)
     for reason in (reason for magic, reason in _REFUSED.items() if head.startswith(magic)):
         raise unreadable(reason)
+    require_text(head)
     if kind != "text" or (encoding := encoding_of(head)) is None:
         raise no_log(head)
-    require_text(head if encoding != "utf_16" else b"")
-    if encoding != "utf_8":
+    if encoding != "utf-8":
         file = _spooled(as_utf8(file, encoding), stack, limits)
     if not (text := _text_of(file)).strip():
         raise unreadable("The file is empty.")

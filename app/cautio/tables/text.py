@@ -9,19 +9,23 @@ from cautio.errors import UnreadableFileError
 from cautio.tables.source import unreadable
 
 CHUNK = 2**20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_BINARY = re.compile(rb"\A(%PDF-|\{\\rtf)|[\x00-\x08]")
+_ENCODINGS = ["utf-8", "windows-1252"]
+# Only UTF-16 has bytes near 0 in text.
+_BINARY = re.compile(rb"%PDF-|\{\\rtf|(?!\xff\xfe|\xfe\xff).*[\x00-\x08]", re.DOTALL)
 _KINDS = {"image": "a picture", "audio": "a sound recording", "video": "a video", "font": "a font"}
 _ARCHIVES = ("zip", "tar", "7z", "rar", "bz2", "xz", "zst", "lz4", "gz")
 _FORMATS = "CSV, xlsx, Parquet, Arrow, JSON, npz, HDF5 or a MATLAB file"
 
 
 def encoding_of(head: bytes) -> str | None:
-    from charset_normalizer import from_bytes
+    """By its byte order mark, or else the first that fits. Statistics misread short headers."""
+    if head.isascii():
+        # There is nothing to decode, and the import takes a tenth of a second.
+        return "utf-8"
+    from bs4.dammit import UnicodeDammit
 
-    # A table is no prose, so none is too "chaotic" to be text.
-    found = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
-    return best.encoding if (best := found.best()) else None
+    found = UnicodeDammit(head, user_encodings=_ENCODINGS).original_encoding
+    return found if found in (*_ENCODINGS, "utf-16le", "utf-16be") else None
 
 
 def as_utf8(file: BinaryIO, encoding: str) -> Iterator[bytes]:
@@ -31,8 +35,7 @@ def as_utf8(file: BinaryIO, encoding: str) -> Iterator[bytes]:
 
 
 def require_text(head: bytes) -> None:
-    """`head` is in UTF-8 if it is text at all."""
-    if _BINARY.search(head[:256]):
+    if _BINARY.match(head[:256]):
         raise no_log(head)
     if re.match(rb"\W*<(!doctype|html|\?xml|svg)", head[:256], re.IGNORECASE):
         raise unreadable(f"The file is a web page or XML, not a log. Upload {_FORMATS}.")
