@@ -61,6 +61,23 @@ def test_an_empty_row_breaks_a_run_that_has_no_clock():
     assert log.table[log.usable(), :2].tolist() == [[1, 2], [2, 3], [5, 6]]
 
 
+def with_action(cell):
+    return ramp(40, u=[cell if t == 7 else str(t / 64 + 0.01) for t in range(40)])
+
+
+def test_one_odd_cell_does_not_turn_inputs_into_labels():
+    assert of(with_action("−0.5")).log.inputs[7, 0] == -0.5
+    assert resumed(of(with_action("NA")).log) == [8]
+    for cell in ("about 3", "(0.5)", "0.5-"):
+        with pytest.raises(UnreadableFileError, match="'u', row 7"):
+            of(with_action(cell))
+
+
+def test_a_clock_that_cannot_be_read_names_the_row():
+    with pytest.raises(UnreadableFileError, match="row 11: 'Total'"):
+        of(ramp(t=[*range(11), "Total"]))
+
+
 def test_the_reply_counts_missing_samples():
     content = (ROOT / "tests/data/awkward/missing-samples.csv").read_bytes()
     found = uploaded(content, columns={"action": "valve", "state": "level", "reward": "level"})

@@ -1,5 +1,6 @@
 """What clocks and counters say about the order of rows, and about gaps between them."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -64,11 +65,21 @@ def clocks_among(named: list[Column], others: list[Column]) -> list[Clock]:
     """Those that are called clocks or hold times, and then other columns of numbers."""
     for column in (*named, *(column for column in others if column.looks_like_times())):
         if column.numbers is None and column.seconds is None:
-            raise not_a_clock(column.name, "is in no form of number or time that can be read")
+            fault = f"is in no form of number or time that can be read{_first_unread(column)}"
+            raise not_a_clock(column.name, fault)
     timed = [column for column in (*named, *others) if column.seconds is not None]
     clocks = _with_dates([Clock(c.name, c.seconds, True) for c in timed if c.seconds is not None])
     counted = [(c, True) for c in named] + [(c, False) for c in others]
     return clocks + [Clock(c.name, c.numbers, sure) for c, sure in counted if c.numbers is not None]
+
+
+def _first_unread(column: Column) -> str:
+    def is_unread(last: int) -> bool:
+        part = column.taken(np.arange(last + 1))
+        return part.numbers is None and part.seconds is None
+
+    row = bisect_left(range(len(column) - 1), True, key=is_unread)
+    return f", as in row {row}: {quoted(column.labels[column.codes[row]])}"
 
 
 def _with_dates(clocks: list[Clock]) -> list[Clock]:

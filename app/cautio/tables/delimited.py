@@ -45,7 +45,8 @@ def _batches(file: BinaryIO, layout: Heading, wanted: list[str], action: int) ->
     def on_ragged(row: Any) -> str:
         if row.text.strip(layout.delimiter + ' \t"'):
             ragged.append(row)
-            if not (is_comment(row.text) or (row.actual_columns <= action and len(ragged) == 1)):
+            is_short = row.actual_columns <= action and any(map(str.isdigit, row.text))
+            if not (is_comment(row.text) or (is_short and len(ragged) == 1)):
                 return "error"
         blank_lines.append(row.number)
         return "skip"

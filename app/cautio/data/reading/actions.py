@@ -1,6 +1,7 @@
 """Collect a file's actions: as labels that equal those of a request, or else as numbers."""
 
 import math
+import re
 import unicodedata
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,11 +14,15 @@ from cautio.data.sample import action_order
 from cautio.numerics.arrays import Floats
 from cautio.tables.cells import is_text, labels, numbers, require_finite
 from cautio.tables.names import ALIKE_OR_APART, Spellings
-from cautio.tables.source import Batch, CellError, Cells, Limits, Source, quoted
+from cautio.tables.source import Batch, CellError, Cells, Limits, Source, cell_error, quoted
 from cautio.values import ACTION_RULE, is_action
 
 # Fewer distinct fractions than this can be a small set of doses, however rarely each is used.
 _SURELY_DISCRETE = 16
+# R's and Excel's blanks. "None" may well be an action.
+_MISSING = ("NA", "#N/A")
+_SIGNS = str.maketrans("−－＋．，", "--+.,")
+_ACCOUNTING = re.compile(r"\(\d*\.?\d+\)|\d*[.,]?\d+-")
 
 
 class Taken(NamedTuple):
@@ -84,6 +89,8 @@ class Actions:
                 continue
             if isinstance(action, str) and (other := self._spellings.other_than(action)):
                 fault = f"is {quoted(value)}, and others are {quoted(other)}. {ALIKE_OR_APART}"
+            elif isinstance(action, str) and _ACCOUNTING.fullmatch(action):
+                fault = f"is {quoted(value)}. Write a negative number with a minus before it"
             elif not is_action(action):
                 fault = f"is {quoted(value)}, but {ACTION_RULE}"
             elif len(self._codes) == self._limits.actions and action not in self._codes:
@@ -98,8 +105,11 @@ class Actions:
 
     def _action(self, value: Any) -> Any:
         if isinstance(value, str):
+            if value in _MISSING and not self._text_is_typed:
+                return math.nan
+            text = value.translate(_SIGNS)
             try:
-                number = float(value.replace(",", ".") if self._decimal_comma else value)
+                number = float(text.replace(",", ".") if self._decimal_comma else text)
             except ValueError:
                 return unicodedata.normalize("NFC", value)
             if self._text_is_typed or "_" in value:
@@ -118,8 +128,11 @@ class Actions:
 
     def finish(self) -> Taken:
         kinds, count = [*map(type, self._codes)], sum(map(len, self._coded))
-        is_continuous = str not in kinds and kinds.count(float) > max(_SURELY_DISCRETE, count / 2)
-        if is_continuous and not self._inputs:
+        if kinds.count(float) > max(_SURELY_DISCRETE, count / 2) and not self._inputs:
+            if str in kinds:
+                row = int(np.argmax(np.concatenate(self._coded) == kinds.index(str)))
+                text = quoted([*self._codes][kinds.index(str)])
+                raise cell_error(self._columns[0], row, f"is {text}, not a number like the others")
             self._take_as_numbers()
         if self._inputs:
             inputs = np.ascontiguousarray(np.concatenate(self._inputs))
