@@ -39,6 +39,15 @@ def where(request):
     )
 
 
+def test_several_files_are_resampled_as_runs(where, tmp_path):
+    (path := tmp_path / "run.csv").write_text(
+        "t,y,u\n" + "".join(f"{t},{t / 4},{t % 2}\n" for t in range(9))
+    )
+    shown = run("inspect", path, path, "--reading", '{"interval": 2}', *where).stdout
+    assert "8 transitions of 18 rows" in shown
+    assert "They became 10 rows" in shown
+
+
 def test_json_is_the_apis_answer(where):
     best = json.loads(run("best", LOG, *QUESTION, "--json", *where).stdout)
     assert best == ask("best-sequence", REQUEST)

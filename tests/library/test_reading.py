@@ -126,8 +126,8 @@ def test_a_short_rounded_run_among_others_keeps_its_allowance(others, digits):
 
 def test_a_masked_value_is_missing_and_odd_arrays_are_named():
     masked = np.ma.masked_where(np.arange(20) == 3, RUNS[0]["reward"].to_numpy())
-    with pytest.raises(cautio.UnreadableFileError, match="'reward', row 3"):
-        cautio.read(arrays(RUNS[0]) | {"reward": masked})
+    (step,) = cautio.read(arrays(RUNS[0]) | {"reward": masked}).preparation
+    assert (step.what, step.rows) == ("missing", 1)
     with pytest.raises(cautio.UnreadableFileError, match="'angle' is not one array"):
         cautio.read(RUNS[0].to_dict())
 
