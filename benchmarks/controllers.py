@@ -11,6 +11,8 @@ import cautio
 from benchmarks.doors import clocked
 from benchmarks.harness import duration, row
 from tests import control, loops
+from tests.designs import function_of
+from tests.helpers import ROOT
 
 COLUMNS = [
     "Case",
@@ -87,6 +89,35 @@ def _proposed(plant, seed):
         return None
 
 
+def _trained(seed):
+    """SAC's actor, from a log of its own actions with noise, and from a grid over the reset box."""
+    file = ROOT / "tests/data/onnx/pendulum_sac.onnx"
+    policy = {"network": {"onnx": file}, "formula": ["2*y[0]"]}
+    actor = function_of(cautio.export(policy, dimension=3, **loops.PENDULUM.space))
+
+    def exploring(x, rng):
+        return np.clip(actor(x.tolist()) + rng.normal(0, 0.7, 1), -2, 2)
+
+    log = cautio.read(control.continuous_log("Pendulum-v1", seed, 3000, exploring))
+    assumed = log.propose(**loops.PENDULUM.space, time_limit=600).assumptions
+    question = assumed | {"policy": policy, "horizon": 200}
+    question["constraints"] = [{"holds": "x[0] >= 0.9", "from": 150}]
+    for speed in (-0.5, 0.5):
+        for angle in np.linspace(-2.75, 2.75, 12):
+            yield _measured(
+                log, question | {"initial_state": [np.cos(angle), np.sin(angle), speed]}
+            )
+
+
+def _report(name, limits, found):
+    cells = ["-"] * 6
+    if proved := [*filter(None, found)]:
+        width, pieces, *times, size = map(median, zip(*proved, strict=True))
+        widths = f"{width:.2g}", f"{max(proved)[0]:.2g}"
+        cells = [*widths, pieces, *map(duration, times), f"{size / 1000:.0f} KB"]
+    row(name, limits, f"{len(proved)} of {len(found)}", *cells)
+
+
 def run(seeds=range(3), names=None):
     for name, (plant, question) in cases().items():
         for limits in ("Declared", "Proposed")[: 1 + ("reward" in question)] * (
@@ -100,14 +131,6 @@ def run(seeds=range(3), names=None):
                 own and _measured(plant.log(seed), own | question)
                 for seed, own in zip(seeds, assumed, strict=True)
             ]
-            cells = ["-"] * 6
-            if proved := [*filter(None, found)]:
-                width, pieces, *times, size = map(median, zip(*proved, strict=True))
-                cells = [
-                    f"{width:.2g}",
-                    f"{max(proved)[0]:.2g}",
-                    pieces,
-                    *map(duration, times),
-                    f"{size / 1000:.0f} KB",
-                ]
-            row(name, limits, f"{len(proved)} of {len(found)}", *cells)
+            _report(name, limits, found)
+    for seed in seeds:
+        _report(f"SAC from 24 starts, log {seed}", "Proposed", [*_trained(seed)])

@@ -5,18 +5,24 @@ from typing import NamedTuple
 
 import gymnasium
 import numpy as np
+from scipy.ndimage import map_coordinates
+from scipy.optimize import minimize
 
 import cautio
 from tests import control, loops
 
 
 class Task(NamedTuple):
-    """`earned` runs a function of the state and the step, from each of some starts."""
+    """`earned` runs a function of the state and the step, from each of some starts.
+
+    `best` is the most that a search with the true equations earns.
+    """
 
     log: Callable
     space: dict
     question: dict
     earned: Callable
+    best: Callable | None = None
 
 
 def function_of(answer):
@@ -83,6 +89,39 @@ def _burden(policy):
     return np.array([total])
 
 
+def _least_burden():
+    found = minimize(
+        lambda doses: treated([doses])[:-1, 0, 1].sum(),
+        np.full(28, 0.3),
+        method="SLSQP",
+        bounds=[(0, 1)] * 28,
+        constraints={"type": "ineq", "fun": lambda doses: treated([doses])[:, 0, 0] - FLOOR},
+    )
+    return -found.fun
+
+
+def _best_swing_up():
+    """By dynamic programming on a fine grid."""
+    angle, speed = np.meshgrid(
+        np.linspace(-np.pi, np.pi, 401), np.linspace(-8, 8, 321), indexing="ij"
+    )
+    states, options = np.column_stack([angle.ravel(), speed.ravel()]), []
+    for u in np.linspace(-2, 2, 9):
+        cells = (loops.PENDULUM.step(states, u) + np.array([np.pi, 8])) * [200 / np.pi, 20]
+        options.append((states**2 @ [1, 0.1] + 0.001 * u * u, cells.T))
+    cost = np.zeros(angle.shape)
+    for _ in range(100):
+        after = [
+            own + map_coordinates(cost, cells, order=1, mode="nearest") for own, cells in options
+        ]
+        cost = np.min(after, axis=0).reshape(angle.shape)
+    return -cost[0, 160]
+
+
+UPRIGHT = {
+    "backup": loops.CENTRING["policy"],
+    "constraints": ["abs(x[0]) <= 2.4", "abs(x[2]) <= 0.2095"],
+}
 _TO_THE_FLAG = {"goal": "x[0] >= 0.45 and x[1] >= 0", "goal_reward": 100, "reward": "-0.1*u^2"}
 TASKS = {
     "Pendulum-v1 from the bottom": Task(
@@ -92,6 +131,7 @@ TASKS = {
         _in_gymnasium(
             "Pendulum-v1", [[np.pi, 0]], lambda z: [np.cos(z[0]), np.sin(z[0]), z[1]], 200
         ),
+        _best_swing_up,
     ),
     "MountainCarContinuous from its reset range": Task(
         loops.MOUNTAIN_CAR.log,
@@ -117,5 +157,6 @@ TASKS = {
             "constraints": [f"normal >= {FLOOR}"],
         },
         _burden,
+        _least_burden,
     ),
 }

@@ -81,3 +81,23 @@ def simulated(seed, rows=1200, drift=0.0, outside=0.0):
 
 def dryer(folder):
     return run_of(*np.loadtxt(folder / "dryer.dat").T[::-1])
+
+
+def oven(rng, rows, power=None):
+    """The oven of the series guide, from cold: its temperature and its power every 20 s.
+
+    `power` is a function of the measured temperature, which is asked once a minute.
+    """
+    element = chamber = hall = rng.uniform(18, 22)
+    found, level = [], 0.0
+    for t in range(rows):
+        measured = round(chamber + rng.uniform(-0.3, 0.3), 1)
+        if t % 3 == 0 and power:
+            level = power(measured)
+        elif t % 3 == 0 and (t == 0 or rng.random() < 0.15):
+            level = round(rng.uniform(0, 100))
+        found.append((measured, level))
+        chamber += 0.12 * (element - chamber)
+        element += 0.07 * (hall + 1.2 * level - element)
+        hall = np.clip(hall + rng.normal(0, 0.1), 17, 23)
+    return np.array(found)

@@ -65,7 +65,7 @@ def test_a_series_goes_from_inspection_to_a_verified_certificate(tmp_path, where
         "step": "minute",
     }
     log, reading = (
-        ROOT / "examples/heater.csv",
+        ROOT / "tests/data/heater.csv",
         ["--action-lags", 1, "--columns", json.dumps(columns)],
     )
     assumptions, proof = tmp_path / "assumptions.json", tmp_path / "proof.json"
@@ -233,3 +233,26 @@ def test_a_terminal_shows_a_bar_and_ctrl_c_deletes_the_job(server, tmp_path):
         eventually(lambda: screen() and process.poll() is not None)
     assert process.returncode == 130
     assert server.get("/v1/jobs?status=running").json()["jobs"] == []
+
+
+def test_a_policy_is_designed_proved_again_exported_and_used_as_a_backup(tmp_path, where):
+    rows = [f"{x},{u},{x / 2 + u}" for x in (0, 1, 2) for u in (0, 0.5, 1)]
+    (log := tmp_path / "log.csv").write_text("\n".join(["level,action,next_level", *rows]))
+    (assumed := tmp_path / "assumed.json").write_text(
+        '{"derivatives": {"order": 2, "others": 0}, "action_space": {"low": [0], "high": [1]}}'
+    )
+    saved, source = tmp_path / "policy.json", tmp_path / "policy.py"
+    asked = [log, "--assume", assumed, "--horizon", 3, "--keep", "level <= 1.2", *where]
+    asked += ["--reading", '{"exact": true}']
+    start = ["--history", '{"states": [[1]], "actions": []}', "--reward", "level"]
+    free = ["--formula", "k", "--tune", "k=0..1", "--save", saved, "--python", source]
+    assert "has k = 0.61" in run("design", *asked, *start, *free).stdout
+    assert "Proved: level" in run("bound", *asked, *start, "--policy", saved).stdout
+    printed = run(
+        "export", "--coordinates", "level", "--policy", saved, "--assume", assumed, *where
+    )
+    assert printed.stdout == source.read_text()
+    asked += ["--formula", "0", "--action", "1", "--state"]
+    assert "Take [0.5]" in run("filter", *asked, "1").stdout
+    assert "No action" in run("filter", *asked, "2", status=1).stdout
+    assert "one of" in run("bound", *asked[:3], status=2).stderr

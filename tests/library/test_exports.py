@@ -20,6 +20,7 @@ TYPES = """
     Answer BestSequence BestSequences Bound Bounds Comparison Diagnostics Dispersion Episodes Log
     Design Filtered Measurements Model Plan Proposal Sensitivity Verdict
     CautioError ContradictionError EpisodesEndError InvalidInputError LeavesRegionError
+    NoDesignError
     NotFoundError TimeLimitError TooLargeError UnknownActionError UnreadableFileError
 """
 SERVER = {"alembic", "dbos", "fastapi", "httpx", "sqlalchemy", "starlette", "uvicorn"}

@@ -5,11 +5,10 @@ from statistics import median
 import numpy as np
 import pytest
 
-from benchmarks.dryer import dryer_trials
 from benchmarks.real_systems import TASKS, measure
 from cautio.errors import EpisodesEndError
 from tests import gym
-from tests.helpers import ask, refusal, shared_file, stored
+from tests.helpers import ask, refusal, stored
 
 
 @pytest.mark.parametrize("name", TASKS)
@@ -62,10 +61,3 @@ def test_the_box_proposed_for_cartpole_lies_within_its_limits():
     error = refusal(EpisodesEndError, "best-sequence", request, initial_state=[0] * 4)
     assert -0.20944 <= error.facts["region"]["low"][2] < -0.19
     assert 0.19 < error.facts["region"]["high"][2] <= 0.20944
-
-
-def test_the_hair_dryer_is_bounded_at_least_as_tightly_as_by_one_linear_model(server):
-    path = shared_file("logs/dryer.dat")
-    half_widths, misses = dryer_trials(server, path, 0.125)
-    assert misses == 0
-    assert median(half_widths) < 0.67

@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from cautio.cli import models, questions
+from cautio.cli import models, questions, synthesis
 
 Port = Annotated[int, typer.Option(envvar="CAUTIO_PORT", min=0, max=65535)]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(questions.app)
+app.add_typer(synthesis.app)
 app.add_typer(models.app)
 
 

@@ -17,6 +17,7 @@ _SET_BY_OPTIONS = {
     "source",
     "initial_state",
     "initial_set",
+    "history",
     "actions",
     "policy",
     "horizon",
@@ -52,7 +53,12 @@ Url = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the whole answer as JSON.")]
 Start = Annotated[
-    str, Option(metavar="X,Y,…", help="The initial state. A number may be a range, as 0.1..0.2.")
+    str | None,
+    Option(metavar="X,Y,…", help="The initial state. A number may be a range, as 0.1..0.2."),
+]
+History = Annotated[
+    str | None,
+    Option(metavar="JSON|FILE", help="The last states and actions, in place of --start."),
 ]
 Reward = Annotated[str | None, Option(metavar="FORMULA", help="In place of the logged reward.")]
 ActionSpace = Annotated[
@@ -174,19 +180,31 @@ def given(reward: str | None = None, action_space: str | None = None) -> dict[st
     return fields | ({"action_space": box(action_space, "--action-space")} if action_space else {})
 
 
+def ranges(texts: list[str] | None, key: str, name: str) -> list[dict[str, Any]]:
+    """Each is NAME=LOW..HIGH, and the name goes under `key`."""
+    found = [(text.rpartition("=")[0], box(text.rpartition("=")[2], name)) for text in texts or ()]
+    if not all(named and len(sides["low"]) == 1 for named, sides in found):
+        raise BadParameter("give a name and a range, as gain=0..5", param_hint=name)
+    return [
+        {key: named, "low": sides["low"][0], "high": sides["high"][0]} for named, sides in found
+    ]
+
+
+def object_in(content: str | Path | None, name: str) -> dict[str, Any]:
+    if not isinstance(found := json_in(content, name) if content else {}, dict):
+        raise BadParameter("it is not a JSON object", param_hint=name)
+    return found
+
+
+def policy_in(file: Path, name: str) -> dict[str, Any]:
+    return {"network": {"onnx": file}} if file.suffix.lower() == ".onnx" else object_in(file, name)
+
+
 def controlling(
     file: Path | None, formulas: list[str] | None, horizon: str | None, sensor_error: str | None
 ) -> dict[str, Any]:
     """Formulas beside a network use its outputs."""
-    policy = (
-        {"network": {"onnx": file}}
-        if file and file.suffix.lower() == ".onnx"
-        else json_in(file, "--policy")
-        if file
-        else {}
-    )
-    if not isinstance(policy, dict):
-        raise BadParameter("it is not a JSON object", param_hint="--policy")
+    policy = policy_in(file, "--policy") if file else {}
     policy |= {"formula": formulas} if formulas else {}
     fields: dict[str, Any] = {"policy": policy} if file or formulas else {}
     fields |= (
@@ -219,26 +237,16 @@ def requiring(
 def reading(
     columns: str | None, lags: int, action_lags: int, float32: bool, more: str | None
 ) -> dict[str, Any]:
-    fields = json_in(more, "--reading") if more else {}
-    if not isinstance(fields, dict):
-        raise BadParameter("it is not a JSON object", param_hint="--reading")
+    fields = object_in(more, "--reading")
     fields |= {"columns": json_in(columns, "--columns")} if columns else {}
     named = {"lags": lags, "action_lags": action_lags, "float32": float32}
     return fields | {name: value for name, value in named.items() if value}
 
 
-def question(
-    start: str,
-    time_limit: float | None,
-    file: Path | None,
-    discount: float | None,
-    episodes_end: bool | None,
-    **pairs: str | None,
+def assumed(
+    file: Path | None, discount: float | None, episodes_end: bool | None, **pairs: str | None
 ) -> dict[str, Any]:
-    """The fields that `bound` and `best` share."""
-    fields = json_in(file, "--assume") if file else {}
-    if not isinstance(fields, dict):
-        raise BadParameter("it is not a JSON object", param_hint="--assume")
+    fields = object_in(file, "--assume")
     if asked := sorted(fields.keys() & _SET_BY_OPTIONS):
         raise BadParameter(
             f"{asked[0]} is not an assumption, so take it out", param_hint="--assume"
@@ -253,8 +261,26 @@ def question(
             named = zip(("dynamics", "reward"), parts, strict=True)
             fields[kind] = {name: numbers(part, f"--{kind}")[0] for name, part in named if part}
     fields |= {} if discount is None else {"discount": discount}
-    fields |= {} if episodes_end is None else {"episodes_end": episodes_end}
-    if ".." in start:
+    return fields | ({} if episodes_end is None else {"episodes_end": episodes_end})
+
+
+def question(
+    start: str | None,
+    history: str | None,
+    time_limit: float | None,
+    file: Path | None,
+    discount: float | None,
+    episodes_end: bool | None,
+    **pairs: str | None,
+) -> dict[str, Any]:
+    """The fields that `bound`, `best` and `design` share."""
+    fields = assumed(file, discount, episodes_end, **pairs)
+    if history and not start:
+        is_file = not history.lstrip().startswith("{") and Path(history).is_file()
+        fields["history"] = object_in(Path(history) if is_file else history, "--history")
+    elif history or not start:
+        raise BadParameter("give one of --start and --history", param_hint="--start")
+    elif ".." in start:
         fields["initial_set"] = box(start, "--start")
     else:
         fields["initial_state"] = numbers(start, "--start")

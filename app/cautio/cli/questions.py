@@ -32,6 +32,13 @@ def inspect(
     horizon: Annotated[int, typer.Option(help="The number of steps to tune the proposal for.")] = 5,
     episodes_end: o.EpisodesEnd = None,
     action_space: o.ActionSpace = None,
+    actions_before: Annotated[
+        str | None, typer.Option(metavar="U,…", help="The inputs that were held before each run.")
+    ] = None,
+    exogenous: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=LOW..HIGH", help="A state column that nobody controls."),
+    ] = None,
     columns: o.Columns = None,
     lags: o.Lags = 0,
     action_lags: o.ActionLags = 0,
@@ -51,6 +58,8 @@ def inspect(
             horizon=horizon,
             time_limit=time_limit,
             episodes_end=episodes_end,
+            actions_before=actions_before and o.numbers(actions_before, "--actions-before"),
+            exogenous=o.ranges(exogenous, "of", "--exogenous"),
             **o.given(None, action_space),
         )
     typer.echo(json.dumps({"dataset": dataset, **found})) if as_json else show_inspection(
@@ -64,7 +73,8 @@ def inspect(
 @app.command()
 def bound(
     log: o.Log,
-    start: o.Start,
+    start: o.Start = None,
+    history: o.History = None,
     actions: Annotated[
         str | None,
         typer.Option(
@@ -104,6 +114,7 @@ def bound(
 
     request = o.question(
         start,
+        history,
         time_limit,
         assume,
         discount,
@@ -133,7 +144,8 @@ def bound(
 @app.command()
 def best(
     log: o.Log,
-    start: o.Start,
+    start: o.Start = None,
+    history: o.History = None,
     horizon: Annotated[int, typer.Option(help="The number of steps.")] = 2,
     top: Annotated[int, typer.Option(help="How many sequences to rank.")] = 10,
     constraints: o.Constraints = None,
@@ -166,6 +178,7 @@ def best(
 
     request = o.question(
         start,
+        history,
         time_limit,
         assume,
         discount,

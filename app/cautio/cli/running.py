@@ -52,9 +52,14 @@ def _connected(url: str) -> Iterator[Calls]:
 
 
 def write_json(path: Path | None, value: Any) -> None:
+    if path:
+        write_text(path, json.dumps(value, indent=1) + "\n")
+
+
+def write_text(path: Path | None, text: str) -> None:
     try:
         if path:
-            path.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
+            path.write_text(text, encoding="utf-8")
     except OSError as error:
         typer.echo(printable(f"Cannot write {path}: {error.strerror}."), err=True)
         raise typer.Exit(REFUSED) from None

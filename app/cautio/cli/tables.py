@@ -48,7 +48,7 @@ def show_inspection(dataset: Any, diagnostics: Any) -> None:
         show_table(["Rows", "Preparation"], ((step["rows"], step["detail"]) for step in steps))
     if dataset.get("inputs"):
         show_table(["Input", "Least", "Greatest"], (own.values() for own in dataset["inputs"]))
-    else:
+    elif "action_space" not in (diagnostics["proposal"] or {}).get("assumptions", ()):
         show_table(["Action", "Transitions"], (action.values() for action in dataset["actions"]))
     for angle in diagnostics["angles"]:
         say(f"{angle['cos']} and {angle['sin']} are the cosine and the sine of an angle.")

@@ -28,8 +28,8 @@ _BAND_WIDTH, _BAND_ROWS_FOR_EACH_DIMENSION = 5.0, 8
 _LARGEST, _ON_BAND = 1.0, 1e-6
 # A scale that shrinks a coordinate must not let the ball reach much further along it.
 _MOST_STRETCH = 1.25
-# The most that a row reaches where the log is sparse, in standard deviations.
-_FURTHEST = 1.5
+# The share of held-out rows that must be within reach, and the most that reach is in deviations.
+_HELD_OUT_GAPS, _FURTHEST = 0.99, 1.5
 # Scattered rows are as far from held-out ones as from each other, and this is more than chance.
 _SLOW_RUNS = 1.3
 
@@ -85,7 +85,7 @@ def sparsest(sample: Sample, held_out: Ints, actions: list[Action]) -> float:
         apart = np.median(to_runs) / to_rows if to_rows else 0.0
         # Slow runs look like thin bands, and can be much further apart than their rows.
         between_runs = dense[action] * apart**2 if apart > _SLOW_RUNS else 0.0
-        reach = min(max(banded[action], between_runs), np.max(to_runs))
+        reach = min(max(banded[action], between_runs), np.quantile(to_runs, _HELD_OUT_GAPS))
         found.append(min(reach, _FURTHEST * usual))
     return float(f"{min(found):.3g}")
 

@@ -11,6 +11,9 @@ from cautio.numerics.jit import inline, inner, kernel, routine
 
 _THINNING, _MOST_LEVELS = 10, 12
 _MOST_CELLS, _NEIGHBOURS = 512, 16
+_HULL_ROWS, _HULL_STEPS = 32, 24
+# No plan asks for a greater depth in the data.
+_DEEP = 0.4
 # Rows along one slow run are close together, however far apart the runs are.
 _TO_OTHER_RUNS = 2.5
 
@@ -109,15 +112,26 @@ def pool_near(tree: Tree, centre: Floats, weights: Floats, periods: Floats, each
     return pool[:size]
 
 
-@kernel
-def distance_beyond(
-    tree: Tree, box: Floats, weights: Floats, periods: Floats, limit: float, where_sparse: float
-) -> tuple[float, bool]:
-    """From the box's centre to the nearest row, and whether some of it may be too far from all.
+class Nearness(NamedTuple):
+    """The rows of one mode, with their runs' numbers in the tree's last column.
 
-    A row reaches to `limit`, and beyond that as far as its own neighbours are, to `where_sparse`.
-    The tree's last column numbers the runs.
+    A row reaches to `limit`. Towards other rows, it reaches as far as its own neighbours are, up to
+    `where_sparse`. It does not so reach outwards, where a cliff may be why the log ends.
     """
+
+    tree: Tree
+    weights: Floats
+    periods: Floats
+    states: int  # the columns before the inputs
+    limit: float
+    where_sparse: float
+    reaches: Floats  # each is NaN until it is needed
+
+
+@kernel
+def distance_beyond(near: Nearness, box: Floats) -> tuple[float, bool]:
+    """From the box's centre to the nearest row, and whether some of it may be too far from all."""
+    tree, weights, periods, limit = near.tree, near.weights, near.periods, near.limit
     n = box.shape[1]
     cells, depth, first = np.empty((_MOST_CELLS + 1, 2, n)), 1, math.nan
     for j in range(n):
@@ -131,11 +145,15 @@ def distance_beyond(
         rows, squared = _nearest(tree, cell[0], weights, periods, 1, 1, math.nan)
         first, is_touched = first if visited else math.sqrt(squared), squared < limit**2
         is_covered = _to_corner(tree, rows[0], cell, weights, periods, 1.0) < limit**2
-        if not is_covered and 0.0 < limit < where_sparse:
+        if not is_covered and 0.0 < limit < near.where_sparse:
+            room = limit - _beyond_hull(near, cell[0])
+            is_between = _radius(cell, weights[: near.states]) < room
             for row in _nearest(tree, cell[0], weights, periods, 1, _NEIGHBOURS // 2, math.nan)[0]:
-                reach = _reach(tree, row, weights, periods, where_sparse)
+                reach = _reach(near, row) ** 2 * (room > 0.0)
                 is_touched |= _to_corner(tree, row, cell, weights, periods, 0.0) < reach
-                is_covered |= _to_corner(tree, row, cell, weights, periods, 1.0) < reach
+                is_covered |= (
+                    _to_corner(tree, row, cell, weights, periods, 1.0) < reach * is_between
+                )
         if not is_touched:
             break
         if not is_covered:
@@ -154,40 +172,69 @@ def distance_beyond(
     return first, True
 
 
-@inner
-def _reach(tree: Tree, row: int, weights: Floats, periods: Floats, where_sparse: float) -> float:
-    """Squared."""
-    point, run = tree.table[row, : len(weights)], tree.table[row, len(weights)]
-    own = _nearest(tree, point, weights, periods, 1, _NEIGHBOURS + 1, math.nan)[1]
-    other = _nearest(tree, point, weights, periods, 1, 1, run)[1]
-    return min(max(own, _TO_OTHER_RUNS**2 * other), where_sparse**2)
-
-
-class Nearness(NamedTuple):
-    """The rows of one mode. `reaches` is filled in as they are needed, and is NaN until then."""
-
-    tree: Tree
-    weights: Floats
-    periods: Floats
-    limit: float
-    where_sparse: float
-    reaches: Floats
-
-
 @routine
 def depth_in_data(near: Nearness, point: Floats) -> float:
     """How far inside the reach of a row it is, as a share of that reach. It is negative outside."""
-    tree, weights, periods, found = near.tree, near.weights, near.periods, -math.inf
+    tree, weights, periods = near.tree, near.weights, near.periods
+    close, far = -math.inf, -math.inf
     for row in _nearest(tree, point, weights, periods, 1, min(3, len(tree.table)), math.nan)[0]:
-        if math.isnan(near.reaches[row]):
-            near.reaches[row] = max(
-                near.limit, math.sqrt(_reach(tree, row, weights, periods, near.where_sparse))
-            )
         squared = 0.0
         for j in range(len(weights)):
             squared += (weights[j] * offset(tree.table[row, j], point[j], periods[j])) ** 2
-        found = max(found, 1.0 - math.sqrt(squared) / (near.reaches[row] + 1e-300))
-    return found
+        close = max(close, 1.0 - math.sqrt(squared) / (near.limit + 1e-300))
+        far = max(far, 1.0 - math.sqrt(squared) / (_reach(near, row) + 1e-300))
+    if close < min(far, _DEEP) and near.limit > 0.0:
+        return max(close, min(far, 1.0 - _beyond_hull(near, point) / near.limit))
+    return close
+
+
+@routine
+def _reach(near: Nearness, row: int) -> float:
+    tree, weights, periods = near.tree, near.weights, near.periods
+    if math.isnan(near.reaches[row]):
+        point, run = tree.table[row, : len(weights)], tree.table[row, len(weights)]
+        own = _nearest(tree, point, weights, periods, 1, _NEIGHBOURS + 1, math.nan)[1]
+        other = _nearest(tree, point, weights, periods, 1, 1, run)[1]
+        sparse = math.sqrt(max(own, _TO_OTHER_RUNS**2 * other))
+        near.reaches[row] = max(near.limit, min(sparse, near.where_sparse))
+    return float(near.reaches[row])
+
+
+@routine
+def _beyond_hull(near: Nearness, point: Floats) -> float:
+    """At least the distance to the convex hull of the near rows' states, by Gilbert (1966)."""
+    tree, weights, periods, n = near.tree, near.weights, near.periods, near.states
+    count = min(_HULL_ROWS, len(tree.table))
+    corners, size = np.empty((count, n)), 0
+    for row in _nearest(tree, point, weights, periods, 1, count, math.nan)[0]:
+        squared = 0.0
+        for j in range(n):
+            corners[size, j] = weights[j] * offset(tree.table[row, j], point[j], periods[j])
+            squared += corners[size, j] ** 2
+        size += squared < near.where_sparse**2
+    nearest, squared = corners[0].copy(), math.inf
+    for _ in range(_HULL_STEPS if size else 0):
+        best, least, length, squared = 0, math.inf, 1e-300, 0.0
+        for k in range(size):
+            along = 0.0
+            for j in range(n):
+                along += corners[k, j] * nearest[j]
+            best, least = (k, along) if along < least else (best, least)
+        for j in range(n):
+            length += (corners[best, j] - nearest[j]) ** 2
+            squared += nearest[j] ** 2
+        share = min(max((squared - least) / length, 0.0), 1.0)
+        for j in range(n):
+            nearest[j] += share * (corners[best, j] - nearest[j])
+    return math.sqrt(squared)
+
+
+@inner
+def _radius(cell: Floats, weights: Floats) -> float:
+    total = 0.0
+    for j in range(len(weights)):
+        total += (weights[j] * cell[1, j]) ** 2
+    return math.sqrt(total)
 
 
 @inner

@@ -242,7 +242,7 @@ class Plant:
         return _with_circles(box, self._variables, self._circles, self.coordinates.logged)
 
     @cached_property
-    def _nearness(self) -> tuple[dict[Label, Tree], Floats, Floats]:
+    def nearness(self) -> dict[Label, Nearness]:
         """Distances are between logged states, with their inputs."""
         whole, coordinates, d = self.whole, self.coordinates, self.coordinates.logged
         weights = np.insert(
@@ -271,20 +271,23 @@ class Plant:
             lambda: {label: tree(own.places) for label, own in self.observations.modes.items()},
             lambda found: [array for own in found.values() for array in own],
         )
-        return trees, weights, periods
-
-    def nearness(self, label: Label) -> Nearness:
-        trees, weights, periods = self._nearness
-        limits = self.mode(label).max_distance, float(self.assumptions.where_sparse)
-        return Nearness(
-            trees[label], weights, periods, *limits, np.full(len(trees[label].table), math.nan)
-        )
+        return {
+            label: Nearness(
+                own,
+                weights,
+                periods,
+                coordinates.count,
+                float(self.mode(label).max_distance),
+                float(self.assumptions.where_sparse),
+                np.full(len(own.table), math.nan),
+            )
+            for label, own in trees.items()
+            if label in self.assumptions.modes
+        }
 
     def distance(self, label: Label, logged: Floats) -> tuple[float, bool]:
         """From a box's centre to the data, and whether some of it may be too far from them."""
-        trees, weights, periods = self._nearness
-        limits = self.mode(label).max_distance, self.assumptions.where_sparse
-        return distance_beyond(trees[label], logged, weights, periods, *limits)
+        return distance_beyond(self.nearness[label], logged)
 
 
 @kernel

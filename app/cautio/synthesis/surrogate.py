@@ -73,7 +73,7 @@ class Surrogate:
         fits = _fits(plant, deadline)
         self.models = {label: self._model(label, fits) for label in self.labels}
         self._near = {
-            label: plant.nearness(label)
+            label: plant.nearness[label]
             for label in self.labels
             if plant.mode(label).max_distance < math.inf
         }

@@ -44,6 +44,27 @@ _CERTIFICATE = {
         "rewards": [{"ball": 0, "transition": 0}, {"ball": 1, "transition": 1}],
     },
 }
+# The level halves, and the valve adds to it.
+_TANK = {
+    "transitions": [
+        {"state": [x], "action": u, "reward": x, "next_state": [0.5 * x + u]}
+        for x in (0.0, 1.0, 2.0)
+        for u in (0.0, 0.5, 1.0)
+    ],
+    "action_space": {"low": [0.0], "high": [1.0]},
+    "derivatives": {"order": 2, "others": 0.0},
+    "constraints": ["x[0] <= 1.2"],
+    "horizon": 3,
+}
+_WHOLE: dict[str, dict[str, Any]] = {
+    "design": _TANK | {"initial_state": [0.5]},
+    "safety-filter": _TANK | {"state": [1.0], "action": 0.9, "backup": {"formula": ["0.1"]}},
+    "policies/export": {
+        "policy": {"formula": ["1 - 0.5*level"]},
+        "coordinates": ["level"],
+        "action_space": _TANK["action_space"],
+    },
+}
 # A machine wears out unseen. It rattles more when it is worn.
 EXAMPLE_MODEL = {
     "states": ["sound", "worn"],
@@ -82,6 +103,8 @@ def example_job() -> dict[str, Any]:
 
 
 def example_request(path: str) -> dict[str, Any]:
+    if path in _WHOLE:
+        return {**_WHOLE[path]}
     values = {**_FIELDS, **_HIDDEN_FIELDS, "certificate": _CERTIFICATE}
     values |= {"policy": _IMITATED} if path.endswith("departures") else {}
     fields = operation_at(path).request.model_fields
