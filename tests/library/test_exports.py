@@ -18,7 +18,7 @@ FUNCTIONS = """
 """
 TYPES = """
     Answer BestSequence BestSequences Bound Bounds Comparison Diagnostics Dispersion Episodes Log
-    Design Filtered Measurements Model Plan Proposal Sensitivity Verdict
+    Design Exported Filtered Measurements Model Plan Proposal Sensitivity Verdict
     CautioError ContradictionError EpisodesEndError InvalidInputError LeavesRegionError
     NoDesignError
     NotFoundError TimeLimitError TooLargeError UnknownActionError UnreadableFileError

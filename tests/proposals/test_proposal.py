@@ -1,3 +1,4 @@
+import zlib
 from contextlib import suppress
 
 import numpy as np
@@ -110,10 +111,19 @@ def test_a_pasted_proposal_gives_true_bounds_on_new_episodes(task):
 @pytest.mark.parametrize("plant", plants.TUNING, ids=lambda plant: plant.name)
 def test_no_answer_on_the_path_of_a_user_is_false(plant):
     rng, outcomes = np.random.default_rng(7), []
-    for logging, rows in (("random", 1500), ("exploring", 400), ("on-policy", 200)):
+    for logging, rows in (("random", 600), ("on-policy", 200)):
         outcomes += plants.user_path(plant, rng, rows, logging, 6)[1]
     assert not any(outcome.is_false for outcome in outcomes)
     assert any(outcome.is_answered for outcome in outcomes)
+
+
+def test_a_sparse_log_does_not_reach_outwards_over_a_drop():
+    (plant,) = (own for own in plants.TUNING if own.name == "Corridor around a drop")
+    rng = np.random.default_rng([3, zlib.crc32(b"Corridor around a dropexploring"), 200])
+    found, outcomes = plants.user_path(plant, rng, 200, "exploring", 10)
+    assumed = found["proposal"]["assumptions"]
+    assert assumed["max_distance_where_sparse"] > 1.5 * assumed["max_distance_to_data"]
+    assert not any(outcome.is_false for outcome in outcomes)
 
 
 def is_answered(request, start, actions):

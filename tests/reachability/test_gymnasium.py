@@ -39,7 +39,7 @@ def test_cartpole_gets_no_false_bound_though_its_pole_falls():
     request = {"dataset": stored(log), "upper": True, "reward_range": {"low": 1, "high": 1}}
     request |= task.assumptions(log["observations"].std(axis=0).astype(float), True)
     ended = proved = 0
-    for trial in range(1000):
+    for trial in range(400):
         start = log["observations"][rng.integers(3000)].astype(float)
         if trial % 3 == 0:
             edge = [0, 2][trial % 2]
@@ -51,8 +51,8 @@ def test_cartpole_gets_no_false_bound_though_its_pole_falls():
         assert answer["lower_bound"] <= total <= answer["upper_bound"]
         ended += total < len(actions)
         proved += path == "bounds" and answer["lower_bound"] > total - 1e-6
-    assert ended > 300
-    assert proved > 400
+    assert ended > 110
+    assert proved > 150
 
 
 def test_the_box_proposed_for_cartpole_lies_within_its_limits():

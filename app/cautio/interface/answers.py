@@ -111,6 +111,16 @@ class Design(Bound):
     _headline = "form", "lower_bound", "upper_bound", "steps_on_range", "status"
 
 
+class Exported(Answer):
+    """`python` is the source of a function, `policy`."""
+
+    policy: Document
+    python: str
+
+    def __repr__(self) -> str:
+        return f"Exported({len(self.python.splitlines())} lines of python)"
+
+
 class Filtered(Answer):
     """`action` is proved safe. With the verdict `none` there is no such action, and it is None."""
 
@@ -337,6 +347,7 @@ _TYPES: dict[str, type[Answer]] = {
     "bounds": Bound,
     "bounds/batch": Bounds,
     "design": Design,
+    "policies/export": Exported,
     "safety-filter": Filtered,
     "best-sequence": BestSequence,
     "batch": Batch,

@@ -22,6 +22,7 @@ from cautio.interface.answers import (
     Diagnostics,
     Dispersion,
     Document,
+    Exported,
     Filtered,
     Measurements,
     Proposal,
@@ -197,9 +198,9 @@ class Calls(ABC):
             "safety-filter", source, state=state, action=action, **fields
         )
 
-    def export(self, policy: Document, **fields: Any) -> Answer:
+    def export(self, policy: Document, **fields: Any) -> Exported:
         """A controller as plain JSON, and as the source of a function."""
-        answer: Answer = self.ask("policies/export", policy=policy, **fields)
+        answer: Exported = self.ask("policies/export", policy=policy, **fields)
         return answer
 
     def best_sequence(self, log: Source, initial_state: Any = None, **fields: Any) -> BestSequence:

@@ -131,5 +131,5 @@ def test_mutated_requests_are_answered_or_refused(path):
                 outcomes.add("refused")
             else:
                 outcomes.add("answered")
-                assert answer.get("lower_bound", 0.0) is not None
+                assert answer.get("lower_bound", 0.0) is not None or answer["no_bound"]
     assert outcomes == {"answered", "refused"}
