@@ -9,6 +9,7 @@ from scipy.io import loadmat
 
 import cautio
 from benchmarks.harness import row
+from cautio.library import HERE
 from tests.measured import dryer, held_out, log_of, run_of
 
 COLUMNS = ["Plant", "Steps", "Median half-width", "Worst", "Missed steps", "Refused"]
@@ -29,7 +30,7 @@ def tclab():
 
 def _first_stretch(path):
     """As it is resampled, up to any break."""
-    rows = cautio.read(path, **_TCLAB).rows()
+    rows = sorted(HERE.rows(cautio.read(path, **_TCLAB)), key=lambda own: own["row"])
     states = [rows[0]["state"]]
     for own in rows:
         if own["state"] != states[-1]:
