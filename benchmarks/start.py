@@ -8,7 +8,7 @@ from benchmarks.harness import report
 from benchmarks.logs import log_of
 from tests.helpers import running_server
 
-_LIBRARIES = "alembic.command, dbos, fastapi, h5py, numba, pyarrow.parquet, scipy.spatial, uvicorn"
+_LIBRARIES = "alembic.command, fastapi, h5py, numba, pyarrow.parquet, scipy.spatial, uvicorn"
 
 
 def run():

@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
+import psutil
 import psycopg
 import pytest
 
@@ -135,6 +136,11 @@ class Postgres:
     def crash(self):
         self._run("pg_ctl", "-m", "immediate", "stop")
 
+    def signal(self, number):
+        main = psutil.Process(int((self._folder / "data/postmaster.pid").read_text().split()[0]))
+        for process in (main, *main.children()):
+            process.send_signal(number)
+
     def new_database(self):
         name = f"test_{secrets.token_hex(6)}"
         with psycopg.connect(
@@ -144,16 +150,42 @@ class Postgres:
         return f"postgresql://cautio@/{name}?host={self._folder}"
 
 
+class SmallDisk(ExitStack):
+    """A file system at `folder`, which only processes that start with `prefix` see."""
+
+    def __init__(self, folder):
+        super().__init__()
+        folder.mkdir()
+        script = 'mount -t tmpfs -o size=8m tmpfs "$0" && echo && exec sleep infinity'
+        command = [needed("unshare"), "--mount", "sh", "-c", script, folder]
+        holder = self.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+        self.callback(holder.kill)
+        if not holder.stdout.readline():
+            assert not os.environ.get("CAUTIO_TEST_ALL"), "nothing can be mounted"
+            pytest.skip("nothing can be mounted")
+        self.prefix = ["nsenter", "--mount", "--target", str(holder.pid)]
+        self._filler = Path(f"/proc/{holder.pid}/root{folder}/filler")
+
+    def fill(self):
+        with pytest.raises(OSError, match="No space"), self._filler.open("ab", 0) as file:
+            while True:
+                file.write(bytes(4096))
+
+    def free(self):
+        self._filler.unlink()
+
+
 def gauge(server, name):
     return float(
         re.search(rf"^cautio_{re.escape(name)} (.*)$", server.get("/metrics").text, re.M)[1]
     )
 
 
-def sent(server, path, body, length=None, kind="application/json"):
+def sent(server, path, body, length=None, kind="application/json", key=None):
     """A connection on which a request, or the start of one, has been sent."""
     connection = socket.create_connection(("127.0.0.1", server.base_url.port))
     head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\n"
+    head += f"Authorization: Bearer {key}\r\n" if key else ""
     head += f"Content-Length: {length or len(body)}\r\n\r\n"
     connection.sendall(head.encode() + body)
     return connection

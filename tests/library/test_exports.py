@@ -23,7 +23,7 @@ TYPES = """
     NoDesignError
     NotFoundError TimeLimitError TooLargeError UnknownActionError UnreadableFileError
 """
-SERVER = {"alembic", "dbos", "fastapi", "httpx", "sqlalchemy", "starlette", "uvicorn"}
+SERVER = {"alembic", "fastapi", "httpx", "sqlalchemy", "starlette", "uvicorn"}
 
 
 def loaded_by(code):

@@ -45,6 +45,3 @@ def log_as_json(level: str) -> None:
     logging._srcfile = None
     for name in ("cautio", "uvicorn.error"):
         logging.getLogger(name).setLevel(level.upper())
-    # DBOS adds a handler of its own unless it finds one.
-    logging.getLogger("dbos").handlers = [handler]
-    logging.getLogger("dbos").propagate = False

@@ -20,7 +20,6 @@ from cautio.numerics.jit import compiling
 from cautio.server.http.access import configured_keys, is_loopback
 from cautio.server.http.server import run_server
 from cautio.server.http.service import Service
-from cautio.server.jobs.queue import Queue
 from cautio.server.jobs.worker import Worker
 from cautio.server.logging import log_as_json
 from cautio.server.settings import Settings
@@ -33,7 +32,7 @@ _PROGRESS_SECONDS = 10
 
 
 def serve(host: str, sockets: list[socket], compilation: Compilation | None) -> None:
-    with _opened() as (settings, store, queue), ExitStack() as stack:
+    with _opened() as (settings, store), ExitStack() as stack:
         owners = configured_keys(settings)
         if not owners and not is_loopback(host):
             if key := make_key(store.engine, replace=False):
@@ -41,23 +40,23 @@ def serve(host: str, sockets: list[socket], compilation: Compilation | None) -> 
             owners = stored_keys(store.engine)
         _load_solvers(compilation)
         if settings.run_jobs:
-            stack.enter_context(Worker(settings, store, queue).working())
-        run_server(Service(settings, store, queue, compilation), owners, sockets)
+            stack.enter_context(Worker(settings, store).working())
+        run_server(Service(settings, store, compilation), owners, sockets)
 
 
 def work() -> None:
-    with _opened() as (settings, store, queue):
+    with _opened() as (settings, store):
         _load_solvers(compilation := in_background())
         if compilation:
             compilation.join()
-        with Worker(settings, store, queue).working():
+        with Worker(settings, store).working():
             _log.info("The worker is ready")
             while True:
                 signal.pause()
 
 
 def new_key() -> str | None:
-    with _opened() as (_, store, _):
+    with _opened() as (_, store):
         return make_key(store.engine, replace=True)
 
 
@@ -79,7 +78,7 @@ def _report(compilation: Compilation) -> None:
 
 
 @contextmanager
-def _opened() -> Iterator[tuple[Settings, Store, Queue]]:
+def _opened() -> Iterator[tuple[Settings, Store]]:
     for stop in (signal.SIGTERM, signal.SIGINT):
         # Python's own exit would wait for the compiler.
         signal.signal(stop, lambda *_: os._exit(0) if compiling() else sys.exit(0))
@@ -94,15 +93,14 @@ def _opened() -> Iterator[tuple[Settings, Store, Queue]]:
     log_as_json(settings.log_level)
     try:
         store = Store.open(settings)
-        queue = Queue(store)
-    except (OSError, SQLAlchemyError, CommandError) as error:
+    except (OSError, ValueError, SQLAlchemyError, CommandError) as error:
         _give_up(
             f"Cannot open CAUTIO_DATA_DIR or CAUTIO_DATABASE_URL: {getattr(error, 'orig', error)}"
         )
     # Uploads are spooled beside the data, as the system's temporary folder may be in memory.
     tempfile.tempdir = str(store.datasets.folder)
-    with closing(store), closing(queue):
-        yield settings, store, queue
+    with closing(store):
+        yield settings, store
 
 
 def _give_up(reason: str) -> NoReturn:

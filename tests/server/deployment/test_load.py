@@ -113,3 +113,24 @@ def test_memory_is_flat_over_thousands_of_requests():
                 server.post(path, content=body)
             sizes.append(psutil.Process(server.process.pid).memory_info().rss)
     assert sizes[1] - sizes[0] < 3 * 2**20
+
+
+def test_one_key_cannot_shut_out_another():
+    greedy, modest = "g" * 16, "m" * 16
+    limits = {"max_running": 1, "max_waiting": 1, "max_uploads": 1, "max_wait": 600}
+    limits |= {"max_body_bytes": 2**21, "max_buffered_bytes": 2**21, "body_timeout": 600}
+    with running_server(api_keys=f"a:{greedy},b:{modest}", **limits) as server, ExitStack() as held:
+        server.headers["Authorization"] = f"Bearer {modest}"
+        for _ in range(9):
+            form = "multipart/form-data; boundary=b"
+            held.enter_context(sent(server, "/v1/datasets", b"--b", 999, form, greedy))
+        for _ in range(2):
+            body = json.dumps(endless()).encode().ljust(2**20)
+            held.enter_context(sent(server, "/v1/bounds/exact", body, key=greedy))
+        eventually(lambda: gauge(server, 'admitted{gate="files"}') == 9)
+        eventually(lambda: gauge(server, 'admitted{gate="questions"}') == 2)
+        assert server.post("/v1/bounds", json=SMALL).is_success
+        assert server.post("/v1/datasets", files={"file": b"x"}).status_code == 422
+        assert_busy(
+            server.post("/v1/bounds", json=SMALL, headers={"Authorization": f"Bearer {greedy}"})
+        )

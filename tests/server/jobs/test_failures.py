@@ -1,15 +1,18 @@
 """Kill things. Nothing that was acknowledged may be lost, and no result may change."""
 
+import os
 import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
+from cautio.server.http.examples import example_request
 from tests.helpers import ROOT, ask
-from tests.processes import Deployment, Postgres, eventually
-from tests.workloads import ended, endless, job_when, long_batch, submit
+from tests.processes import Deployment, Postgres, SmallDisk, eventually
+from tests.workloads import batch, ended, endless, job_when, long_batch, submit
 
 pytestmark = pytest.mark.slow
 
@@ -65,14 +68,16 @@ def test_replicas_and_workers_outlive_a_lost_worker_and_a_database_crash(tmp_pat
         under_way(two, path)
         lost.kill()
         survivor = deployment.work()
-        under_way(two, path, two.get(path).json()["progress"] + 0.01)
+        eventually(lambda: "Taking over" in survivor.log.read_text())
         postgres.crash()
         refused = one.get(path)
         assert (refused.status_code, refused.headers["Retry-After"]) == (503, "1")
         assert one.get("/health").is_success
+        # For longer than a worker may be silent.
+        eventually(lambda: survivor.log.read_text().count("chore failed") >= 9)
         postgres.start()
         assert ended(two, path)["result"] == undisturbed
-        assert "Taking over" in survivor.log.read_text()
+        assert survivor.log.read_text().count("Taking over") == 1
 
         # Any replica can cancel what a worker is running.
         assert one.get(running).json()["status"] == "running"
@@ -100,6 +105,62 @@ def test_a_stopped_server_answers_its_requests_and_resumes_its_jobs(tmp_path, un
         assert server.process.wait(30) == 0
         assert '"level":"error"' not in server.process.log.read_text()
         assert ended(deployment.serve(), path)["result"] == undisturbed
+
+
+def test_a_full_disk_stops_no_start_deletion_or_cancel_and_jobs_end_when_it_clears(tmp_path):
+    with SmallDisk(tmp_path / "data") as disk, Deployment(tmp_path) as deployment:
+        server = deployment.serve(prefix=disk.prefix, run_jobs=False)
+        dataset = server.post("/v1/datasets", files={"file": CSV}).headers["Location"]
+        finishing = submit(server, "bounds", example_request("bounds"))
+        cancelled = submit(server, "bounds/exact", endless())
+        server.process.kill()
+        disk.fill()
+        server = deployment.serve(prefix=disk.prefix)
+        job_when(server, finishing, lambda job: job["stage"] == "solving")
+        assert (
+            server.post("/v1/datasets", files={"file": CSV.replace(b"rest", b"wait")}).status_code
+            == 507
+        )
+        assert server.post(f"{cancelled}/cancel").json()["status"] == "cancelled"
+        assert server.get(finishing).json()["status"] == "running"
+        assert server.delete(dataset).status_code == 204
+        disk.free()
+        assert ended(server, finishing)["result"]["lower_bound"] == pytest.approx(0.3125)
+
+
+def test_damaged_files_are_mended_and_a_cancelled_batch_starts_nothing_more(tmp_path):
+    data = tmp_path / "a%20b?c#d"
+    with Deployment(tmp_path, data_dir=data, job_slots=1, max_answer_bytes=4000) as deployment:
+        server = deployment.serve()
+        dataset = server.post("/v1/datasets", files={"file": CSV}).headers["Location"]
+        for size in (0, 30, 400):
+            os.truncate(*data.glob("datasets/*.log"), size)
+            assert "Upload it again" in server.get(f"{dataset}/download").json()["detail"]
+            server.post("/v1/datasets", files={"file": CSV})
+            assert server.get(f"{dataset}/download").is_success
+
+        for kind, request, name in [
+            ("bounds", example_request("bounds"), "answer"),
+            ("best-sequence/batch", batch(20), "part-1"),
+        ]:
+            job = ended(server, path := submit(server, kind, request))
+            file = data / f"jobs/{job['id']}/{name}.json"
+            for damage in (
+                os.unlink,
+                partial(os.truncate, length=0),
+                partial(os.truncate, length=99),
+            ):
+                damage(file)
+                assert ended(server, path)["result"] == job["result"]
+        shutil.rmtree(file.parent)
+        assert "Submit it again" in ended(server, path)["error"]["detail"]
+
+        under_way(server, path := submit(server, "best-sequence/batch", batch(5000)), 0.001)
+        task = f'"event":"task","job":"{server.post(f"{path}/cancel").json()["id"]}'
+        before = server.process.log.read_text().count(task)
+        assert ended(server, submit(server, "bounds", example_request("bounds")))["result"]
+        assert server.process.log.read_text().count(task) <= before + 2
+    assert {path.name for path in tmp_path.iterdir() if path.suffix != ".log"} == {data.name}
 
 
 def test_jobs_that_were_stored_in_format_1_are_read_and_finished(tmp_path):

@@ -4,7 +4,6 @@ import io
 import json
 import math
 from contextlib import closing
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -44,12 +43,12 @@ def test_a_job_gives_what_its_path_gives(server, kind):
 
 def test_a_batch_in_parts_equals_the_whole_and_its_progress_rises(tmp_path):
     # So small an answer that the batch is split by size, whatever time it takes.
-    settings, request, parts = Settings(data_dir=tmp_path, max_answer_bytes=40_000), batch(200), []
+    settings, request = Settings(data_dir=tmp_path, max_answer_bytes=40_000), batch(200)
     with closing(Store.open(settings)) as store:
         job = store.jobs.add("best-sequence/batch", json.dumps(request).encode(), 1)
-        queue = SimpleNamespace(add=lambda _, part: parts.append(part))
-        work = Work(job, settings, store, queue, deadline_in(0))
+        work = Work(job, settings, store, deadline_in(0))
         work.start(job)
+        parts = store.jobs.missing_parts(store.jobs.get(job.id))
         for done, part in enumerate(reversed(parts)):
             assert store.jobs.get(job.id).progress == pytest.approx(done / len(parts))
             work.answer_part(store.jobs.get(job.id), part)

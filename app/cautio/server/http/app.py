@@ -80,7 +80,7 @@ def _endpoint(kind: str, service: Service) -> Callable[[Request], Awaitable[Resp
         except AuditTimeError as error:
             if is_cancelled(switch):
                 raise
-            continue_audit(store, service.queue, settings, kind, body, error)
+            continue_audit(store, settings, kind, body, error)
 
     async def endpoint(request: Request) -> Response:
         path = kind.format(**request.path_params)

@@ -9,17 +9,17 @@ from fastapi.responses import StreamingResponse
 from cautio.server.bodies import read_job
 from cautio.server.http.paging import USUAL_PAGE, Cursor, Limit
 from cautio.server.http.service import Service, json_response, store_of
-from cautio.server.jobs.service import cancel_job, delete_job, described, submit, with_result
+from cautio.server.jobs.service import cancel_job, described, submit, with_result
 from cautio.server.store.jobs import Job, Status
 
 
 def job_routes(service: Service) -> APIRouter:
-    router, settings, queue = APIRouter(prefix="/v1/jobs"), service.settings, service.queue
+    router, settings = APIRouter(prefix="/v1/jobs"), service.settings
 
     @router.post("")
     async def create(request: Request) -> Response:
         def add(body: bytes) -> Job:
-            return submit(store_of(request), queue, settings, read_job(body, settings))
+            return submit(store_of(request), settings, read_job(body, settings))
 
         # Not the questions' admission: a job is the way out when that is full.
         async with service.bodies.read(request) as body:
@@ -42,7 +42,9 @@ def job_routes(service: Service) -> APIRouter:
 
     @router.get("/{id}")
     async def describe(request: Request, id: str) -> Response:
-        job = await service.look_up(request, lambda store: store.jobs.get(id))
+        job = await service.look_up(
+            request, lambda store: store.jobs.reopened_if_damaged(store.jobs.get(id))
+        )
         if job.status != "succeeded":
             return json_response({**described(job, settings), "result": None})
         pieces = with_result(store_of(request), job, settings)
@@ -52,12 +54,12 @@ def job_routes(service: Service) -> APIRouter:
 
     @router.post("/{id}/cancel")
     async def cancel(request: Request, id: str) -> Response:
-        job = await service.look_up(request, lambda store: cancel_job(store, queue, id))
+        job = await service.look_up(request, lambda store: cancel_job(store, id))
         return json_response(described(job, settings))
 
     @router.delete("/{id}")
     async def remove(request: Request, id: str) -> Response:
-        await service.look_up(request, lambda store: delete_job(store, queue, id))
+        await service.look_up(request, lambda store: store.jobs.delete(store.jobs.get(id)))
         return Response(status_code=204)
 
     return router

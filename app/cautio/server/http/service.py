@@ -8,7 +8,6 @@ from fastapi import Request, Response
 
 from cautio.compilation import Compilation
 from cautio.server.http.admission import Admission, Bodies
-from cautio.server.jobs.queue import Queue
 from cautio.server.settings import Settings
 from cautio.server.store.store import Store
 
@@ -21,14 +20,11 @@ _WAITING_FOR_EACH_UPLOAD = 8
 class Service:
     """Each kind of work has its own admission, so that a flood of one leaves the others prompt."""
 
-    def __init__(
-        self, settings: Settings, store: Store, queue: Queue, compilation: Compilation | None
-    ) -> None:
+    def __init__(self, settings: Settings, store: Store, compilation: Compilation | None) -> None:
         self._compilation = compilation
-        self.settings, self.store, self.queue, self.bodies = (
+        self.settings, self.store, self.bodies = (
             settings,
             store,
-            queue,
             Bodies(settings),
         )
         uploads, wait = settings.max_uploads, settings.max_wait

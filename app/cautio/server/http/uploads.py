@@ -61,7 +61,7 @@ async def receive(
 ) -> Response:
     """`limit` names the setting that limits the size. `keep` stores the file and describes it."""
     # The place is taken first, as the file fills the disk while it arrives.
-    with service.files.place():
+    with service.files.place(request):
         form = await _read_form(request, service.settings, limit, most_files)
         try:
             if not isinstance(file := next(iter(form.getlist("file")), None), UploadFile):

@@ -1,1 +1,1 @@
-"""Questions as durable jobs, on DBOS."""
+"""Questions as durable jobs."""

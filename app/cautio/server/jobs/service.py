@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal, NoReturn, NotRequired
 
@@ -15,15 +14,13 @@ from cautio.errors import (
     AuditTimeError,
     ContradictionError,
     OverQuotaError,
-    StorageError,
     TooManyJobsError,
 )
 from cautio.operations.requests import DataRequest
 from cautio.server.bodies import Submission, read_audit
-from cautio.server.jobs.queue import Queue
 from cautio.server.problems import ProblemDocument
 from cautio.server.settings import Settings
-from cautio.server.store.jobs import ANSWER, Job, Status, part_name
+from cautio.server.store.jobs import Job, Status, answer_names
 from cautio.server.store.store import Store
 
 _PIECE_BYTES = 2**20
@@ -58,7 +55,7 @@ class JobAnswer(TypedDict):
     result: NotRequired[dict[str, Any] | None]
 
 
-def submit(store: Store, queue: Queue, settings: Settings, job: Submission, **marks: str) -> Job:
+def submit(store: Store, settings: Settings, job: Submission, **marks: str) -> Job:
     settings.require(job.request.time_limit or 0, "max_job_time_limit", "time_limit", "seconds")
     if isinstance(job.request, DataRequest) and job.request.inline:
         marks["subject"] = job.request.inline.digest
@@ -66,15 +63,11 @@ def submit(store: Store, queue: Queue, settings: Settings, job: Submission, **ma
         store.datasets.describe(str(job.request.dataset))
     elif subject := resolve(job.kind).subject:
         store.repositories[subject[0]].describe(subject[1])
-    added = store.jobs.add(job.kind, job.body, settings.max_jobs, **marks)
-    # The job is safe already. A worker queues any that has no task.
-    with suppress(StorageError):
-        queue.add(added)
-    return added
+    return store.jobs.add(job.kind, job.body, settings.max_jobs, **marks)
 
 
 def continue_audit(
-    store: Store, queue: Queue, settings: Settings, kind: str, body: bytes, error: AuditTimeError
+    store: Store, settings: Settings, kind: str, body: bytes, error: AuditTimeError
 ) -> NoReturn:
     """Refuse the question, naming the job in which its audit goes on."""
     audit = read_audit(kind, body, settings)
@@ -84,7 +77,7 @@ def continue_audit(
             facts = {k: v for k, v in earlier.error.items() if k not in ("type", "title", "status")}
             raise ContradictionError(**facts)
     try:
-        job = submit(store, queue, settings, audit, fingerprint=fingerprint)
+        job = submit(store, settings, audit, fingerprint=fingerprint)
     except (OverQuotaError, TooManyJobsError) as refusal:
         raise AuditTimeError(f"{error.detail} It cannot go on as a job: {refusal.detail}") from None
     raise AuditTimeError(
@@ -92,16 +85,10 @@ def continue_audit(
     )
 
 
-def cancel_job(store: Store, queue: Queue, id: str) -> Job:
+def cancel_job(store: Store, id: str) -> Job:
     """A finished job stays as it is."""
     store.jobs.finish(store.jobs.get(id).id, "cancelled")
-    queue.drop(id)
     return store.jobs.get(id)
-
-
-def delete_job(store: Store, queue: Queue, id: str) -> None:
-    store.jobs.delete(store.jobs.get(id))
-    queue.drop(id)
 
 
 def described(job: Job, settings: Settings) -> JobAnswer:
@@ -129,7 +116,7 @@ def with_result(store: Store, job: Job, settings: Settings) -> Iterator[bytes]:
     with store.jobs.reading(job.id):
         yield orjson.dumps(described(job, settings))[:-1] + b',"result":'
         yield b'{"results":[' if job.parts else b""
-        for part, name in enumerate([*map(part_name, range(job.parts))] or [ANSWER]):
+        for part, name in enumerate(answer_names(job)):
             yield b"," if part else b""
             with store.jobs.path(job.id, name).open("rb") as file:
                 yield from iter(lambda: file.read(_PIECE_BYTES), b"")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import orjson
 
@@ -20,15 +20,11 @@ from cautio.pomdp.objective import Bounds
 from cautio.questions.call import Call
 from cautio.questions.fields import TimedRequest
 from cautio.server.bodies import read_question
-from cautio.server.jobs.queue import Queue
 from cautio.server.jobs.service import BestSoFar
 from cautio.server.settings import Settings
-from cautio.server.store.database import storage_errors
-from cautio.server.store.jobs import ANSWER, PASSES, REQUEST, Job, part_name
+from cautio.server.store.jobs import ANSWER, PASSES, Job, part_name
 from cautio.server.store.store import Store
 from cautio.server.uploads import call_in
-
-Result = TypeVar("Result")
 
 # A part should take long enough to dwarf its turn in the queue, and be quick to redo.
 _PART_SECONDS, _MOST_PARTS, _PART_BYTES = 0.75, 2000, 16 * 2**20
@@ -36,8 +32,7 @@ _TRIAL_SECONDS = 0.05
 _FIRST_LOOK_SECONDS, _GROWTH = 0.5, 4
 # No share of its time limit can have cut short an answer that came within this much of it.
 _UNHURRIED = 0.05
-_STORAGE_PATIENCE = 60
-_REPORT_SECONDS = 0.1
+_REPORT_SECONDS, _RETRY_SECONDS = 0.1, 0.5
 
 
 class InterruptionError(Exception):
@@ -51,14 +46,11 @@ class Work:
     job: Job
     settings: Settings
     store: Store
-    queue: Queue
     switch: Deadline
 
     @cached_property
     def request(self) -> TimedRequest:
-        with storage_errors():
-            body = self.store.jobs.path(self.job.id, REQUEST).read_bytes()
-        return read_question(self.job.kind, body, self.settings)
+        return read_question(self.job.kind, self.store.jobs.request(self.job.id), self.settings)
 
     @cached_property
     def batch(self) -> Batch:
@@ -114,8 +106,8 @@ class Work:
         answer = answer or self._ask(job.kind, self.request.time_limit)
         self._keep_passes()
         self._keep(ANSWER, orjson.dumps(answer))
-        _patiently(lambda: jobs.advance(job.id, 0.0, best=best_of(answer)))
-        _patiently(lambda: jobs.finish(job.id, "succeeded"))
+        self._patiently(lambda: jobs.advance(job.id, 0.0, best=best_of(answer)))
+        self._patiently(lambda: jobs.finish(job.id, "succeeded"))
 
     def _improving(self) -> Any:
         """Ask again with ever more time, so that there is always a best answer so far."""
@@ -149,8 +141,6 @@ class Work:
         if not job.parts:
             jobs.set_parts(job.id, self._part_count())
             job = jobs.get(job.id)
-        for part in jobs.missing_parts(job):
-            self.queue.add(job, part)
         self._report(job)
 
     def _part_count(self) -> int:
@@ -166,9 +156,10 @@ class Work:
 
     def answer_part(self, job: Job, part: int) -> None:
         count = len(self.batch.starts)
+        self.store.jobs.start(job.id, "solving")
         states = range(count * part // job.parts, count * (part + 1) // job.parts)
         self._keep(part_name(part), self._answers(states))
-        _patiently(lambda: self._report(job))
+        self._patiently(lambda: self._report(job))
 
     def _answers(self, states: range) -> bytes:
         seconds = self.request.time_limit or self.settings.default_time_limit
@@ -179,7 +170,7 @@ class Work:
 
     def _report(self, job: Job) -> None:
         if missing := self.store.jobs.missing_parts(job):
-            self.store.jobs.advance(job.id, 1 - len(missing) / job.parts)
+            self.store.jobs.advance(job.id, 1 - len(missing) / job.parts, deaths=0)
         else:
             self.store.jobs.finish(job.id, "succeeded")
 
@@ -191,17 +182,16 @@ class Work:
                 self._keep(PASSES, orjson.dumps(records))
 
     def _keep(self, name: str, content: bytes) -> None:
-        _patiently(lambda: self.store.jobs.keep(self.job, name, content))
+        self._patiently(lambda: self.store.jobs.keep(self.job, name, content))
 
-
-def _patiently(store: Callable[[], Result]) -> Result:
-    """Finished work is worth waiting out a restart of the database."""
-    for _ in range(_STORAGE_PATIENCE):
-        try:
-            return store()
-        except StorageError:
-            time.sleep(0.5)
-    return store()
+    def _patiently(self, store: Callable[[], object]) -> None:
+        """Finished work is worth waiting for a full disk or for the database."""
+        while not is_cancelled(self.switch):
+            with suppress(StorageError):
+                store()
+                return
+            time.sleep(_RETRY_SECONDS)
+        raise InterruptionError
 
 
 def _is_cut_short(answer: Any) -> bool:
@@ -210,6 +200,13 @@ def _is_cut_short(answer: Any) -> bool:
 
 
 def best_of(answer: Any) -> BestSoFar | None:
+    if "form" in answer:
+        # A design's upper bound is of its own policy, and says nothing of others.
+        return (
+            None
+            if answer["lower_bound"] is None
+            else {"lower_bound": answer["lower_bound"], "limit": None}
+        )
     if "policy" in answer and "upper_bound" in answer:
         return {"lower_bound": answer["lower_bound"], "limit": answer["upper_bound"]}
     if not answer.keys() >= {"lower_bound", "status", "actions"} or answer["lower_bound"] is None:

@@ -1,87 +1,48 @@
-"""Run tasks from the queue, and take over those of workers that have gone."""
+"""Claim tasks and run them, and take over those of workers that have gone."""
 
 import logging
+import math
 import secrets
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from threading import Event, Lock, Thread
-
-from dbos import DBOS, DBOSPortableJSONSerializer, WorkflowSerializationFormat
+from threading import Condition, Event, Thread
 
 from cautio.errors import CautioError, InternalError, NotFoundError, StorageError, problem_of
 from cautio.numerics.deadlines import cancel, deadline_in, is_cancelled
-from cautio.server.jobs.queue import APPLICATION, LIVE, QUEUE, START, VERSION, WORKFLOW, Queue
 from cautio.server.jobs.tasks import InterruptionError, Work
+from cautio.server.jobs.turns import MOST_DEATHS, has_room, priority
 from cautio.server.settings import Settings
 from cautio.server.store.jobs import UNFINISHED, Job
 from cautio.server.store.store import Store
-from cautio.server.store.workers import living, report_alive, report_gone
+from cautio.server.store.workers import START, Claims, Task
 
 _log = logging.getLogger("cautio.jobs")
 
-_POLL_SECONDS, _WATCH_SECONDS, _TEND_SECONDS = 0.1, 0.2, 1.0
-# A task that kills this many workers is the cause.
-_MOST_CRASHES = 5
-_MOST_ATTEMPTS = 100
-_IDLE_JOBS_KEPT = 2
-# They share the cores, so that one owner's long jobs cannot keep another's from starting.
-_OWNERS_AT_ONCE = 4
+_POLL_SECONDS, _TEND_SECONDS, _PAUSE_SECONDS, _STOPPING_SECONDS = 0.1, 1.0, 1.0, 5.0
+_BEATS_IN_A_TIMEOUT, _IDLE_JOBS_KEPT = 5, 2
 
 
 class Worker:
-    """DBOS is one to a process, and so is this."""
-
-    def __init__(self, settings: Settings, store: Store, queue: Queue) -> None:
-        self._settings, self._store, self._queue = settings.for_jobs(), store, queue
-        self._jobs, self._id = replace(store.jobs, owner=None), secrets.token_hex(16)
-        self._works: dict[str, Work] = {}
-        self._running, self._lock, self._stopping = Counter[str](), Lock(), Event()
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings, self._store = settings.for_jobs(), store
+        self._jobs = replace(store.jobs, owner=None)
+        self._claims = Claims(store.engine, secrets.token_hex(16))
+        self._works, self._running = dict[str, Work](), dict[Task, Job]()
+        self._lock, self._stopping, self._has_room = Condition(), Event(), Event()
+        # The first and the last beat since the database was last out of reach.
+        self._in_touch = -math.inf, -math.inf
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        report_alive(self._store.engine, self._id)
-        self._launch()
-        beat = self._settings.worker_timeout / 5
-        self._every(beat, lambda: report_alive(self._store.engine, self._id))
-        self._every(_WATCH_SECONDS, self._watch)
+        self._every(self._settings.worker_timeout / _BEATS_IN_A_TIMEOUT, self._beat)
+        self._every(_POLL_SECONDS, self._dispatch, self._has_room)
         self._every(_TEND_SECONDS, self._tend)
         try:
             yield
         finally:
             self._stop()
-
-    def _launch(self) -> None:
-        DBOS(
-            config={
-                "name": APPLICATION,
-                "system_database_url": self._queue.url,
-                "application_version": VERSION,
-                "executor_id": self._id,
-                "serializer": DBOSPortableJSONSerializer(),
-                "enable_otlp": False,
-                "run_migrations": False,
-                "log_level": "WARNING",
-            }
-        )
-
-        @DBOS.workflow(
-            name=WORKFLOW,
-            max_recovery_attempts=_MOST_CRASHES,
-            serialization_type=WorkflowSerializationFormat.PORTABLE,
-        )
-        def task(job: str, part: int) -> None:
-            DBOS.run_step({"name": "run"}, self._run, job, part)
-
-        DBOS.launch()
-        DBOS.register_queue(
-            QUEUE,
-            partition_worker_concurrency=self._settings.job_slots,
-            worker_concurrency=_OWNERS_AT_ONCE * self._settings.job_slots,
-            polling_interval_sec=_POLL_SECONDS,
-        )
 
     def _stop(self) -> None:
         """Tasks end without a result, and another worker or the next start does them again."""
@@ -89,38 +50,104 @@ class Worker:
             self._stopping.set()
             for work in self._works.values():
                 cancel(work.switch)
-            is_busy = bool(self._running)
-        # Between two tasks nothing runs, but DBOS may be about to start the next one.
+            self._lock.wait_for(lambda: not self._running, _STOPPING_SECONDS)
         with suppress(StorageError):
-            is_busy = is_busy or bool(self._jobs.unfinished())
-        DBOS.destroy(workflow_completion_timeout_sec=5 if is_busy else 0)
-        with suppress(StorageError):
-            report_gone(self._store.engine, self._id)
+            self._claims.report_gone()
 
-    def _every(self, seconds: float, chore: Callable[[], None]) -> None:
+    def _every(
+        self, seconds: float, chore: Callable[[], None], sooner: Event | None = None
+    ) -> None:
         def repeat() -> None:
-            while not self._stopping.wait(seconds):
+            while not self._stopping.is_set():
                 try:
                     chore()
                 except Exception:
                     _log.exception("A worker's chore failed, and will be tried again")
-                    self._stopping.wait(1.0)
+                    self._stopping.wait(_PAUSE_SECONDS)
+                else:
+                    if (sooner or self._stopping).wait(seconds) and sooner:
+                        sooner.clear()
 
         Thread(target=repeat, daemon=True).start()
 
-    def _run(self, id: str, part: int) -> None:
-        """A task that returns without finishing its job is queued again by `_tend`."""
+    def _beat(self) -> None:
+        self._claims.report_alive()
+        now = time.monotonic()
+        self._in_touch = self._in_touch[0] if self._is_in_touch else now, now
+
+    @property
+    def _is_in_touch(self) -> bool:
+        return time.monotonic() - self._in_touch[1] < self._settings.worker_timeout / 2
+
+    def _tend(self) -> None:
+        (first, last), timeout = self._in_touch, self._settings.worker_timeout
+        # Silence proves nothing while the database may have been away for the others too.
+        may_judge = self._is_in_touch and last - first >= 0.7 * timeout
+        if may_judge and (count := self._claims.free_those_of_the_dead(timeout)):
+            _log.warning("Taking over from workers that have gone", extra={"jobs": count})
+        for job in self._jobs.expired(self._settings.job_retention):
+            self._jobs.delete(job)
+
+    def _dispatch(self) -> None:
+        """All is read afresh each time, so no fault can leave anything behind that blocks a job."""
+        with self._lock:
+            running, known = {**self._running}, {*self._works}
+        jobs, holders = self._jobs.unfinished(), self._claims.holders()
+        with self._lock:
+            for id in known - {job.id for job in jobs}:
+                cancel(self._works.pop(id).switch)
+        own = {task for task, worker in holders.items() if worker == self._claims.worker}
+        if done := own - running.keys():
+            self._claims.release(done)
+        taken, waiting = holders.keys() - done | running.keys(), list[Job]()
+        for job in jobs:
+            if job.deaths < MOST_DEATHS:
+                waiting.append(job)
+            else:
+                error = InternalError("Workers kept dying on this job, perhaps out of memory.")
+                self._jobs.finish(job.id, "failed", problem_of(error))
+        slots = self._settings.job_slots
+        while self._is_in_touch and (
+            waiting := [job for job in waiting if has_room(job, [*running.values()], slots)]
+        ):
+            job = min(waiting, key=lambda job: priority(job, [*running.values()]))
+            tasks = (Task(job.id, part) for part in self._jobs.missing_parts(job) or [START])
+            if (task := next((task for task in tasks if task not in taken), None)) is None:
+                waiting.remove(job)
+                continue
+            taken.add(task)
+            if self._claims.take(task):
+                running[task] = job
+                self._begin(task, job)
+
+    def _begin(self, task: Task, job: Job) -> None:
+        with self._lock:
+            if self._stopping.is_set():
+                return
+            store = self._store.owned_by(job.owner, job.quota)
+            work = self._works.setdefault(job.id, Work(job, self._settings, store, deadline_in(0)))
+            self._running[task] = job
+            busy = {own.job for own in self._running}
+            for idle in [id for id in self._works if id not in busy][:-_IDLE_JOBS_KEPT]:
+                del self._works[idle]
+        Thread(target=self._run, args=(task, work), daemon=True).start()
+
+    def _run(self, task: Task, work: Work) -> None:
+        """A task that ends without its result is waiting again."""
         began = time.monotonic()
         try:
-            job = self._jobs.get(id)
-            if job.status in UNFINISHED:
-                with self._work_on(job) as work:
-                    self._perform(work, job, part)
+            if (job := self._jobs.get(task.job)).status in UNFINISHED:
+                self._perform(work, job, task.part)
         except (NotFoundError, InterruptionError):
             pass
         except Exception:
-            _log.exception("A task was broken off", extra={"job": id})
-        _log.info("task", extra={"job": id, "part": part, "seconds": time.monotonic() - began})
+            _log.exception("A task was broken off", extra={"job": task.job})
+            self._stopping.wait(_PAUSE_SECONDS)
+        _log.info("task", extra={**task._asdict(), "seconds": time.monotonic() - began})
+        with self._lock:
+            del self._running[task]
+            self._lock.notify_all()
+        self._has_room.set()
 
     def _perform(self, work: Work, job: Job, part: int) -> None:
         try:
@@ -132,64 +159,5 @@ class Worker:
                 raise
             if not isinstance(error, CautioError):
                 _log.exception("A job failed", extra={"job": job.id})
-            self._fail(job, error if isinstance(error, CautioError) else InternalError())
-
-    def _fail(self, job: Job, error: CautioError) -> None:
-        self._jobs.finish(job.id, "failed", problem_of(error))
-        self._queue.drop(job.id)
-
-    @contextmanager
-    def _work_on(self, job: Job) -> Iterator[Work]:
-        with self._lock:
-            if self._stopping.is_set():
-                raise InterruptionError
-            if job.id not in self._works:
-                store = self._store.owned_by(job.owner, job.quota)
-                self._works[job.id] = Work(job, self._settings, store, self._queue, deadline_in(0))
-            work = self._works[job.id]
-            self._running[job.id] += 1
-        try:
-            yield work
-        finally:
-            with self._lock:
-                self._running -= Counter([job.id])
-                for idle in [id for id in self._works if id not in self._running][
-                    :-_IDLE_JOBS_KEPT
-                ]:
-                    del self._works[idle]
-
-    def _watch(self) -> None:
-        """Stop work on jobs that have ended elsewhere, and free what was prepared for them."""
-        with self._lock:
-            ids = list(self._works)
-        ended = set(ids) - {job.id for job in self._jobs.unfinished(ids)} if ids else ()
-        with self._lock:
-            for id in ended:
-                if work := self._works.pop(id, None):
-                    cancel(work.switch)
-
-    def _tend(self) -> None:
-        jobs = self._jobs.unfinished()
-        if jobs:
-            busy = self._queue.busy_workers()
-            if gone := busy - living(self._store.engine, self._settings.worker_timeout):
-                _log.warning(
-                    "Taking over from workers that have gone", extra={"workers": len(gone)}
-                )
-                DBOS.recover_workflows(sorted(gone))
-        for job in jobs:
-            if not self._queue.has(job.id, LIVE):
-                self._revive(job)
-        for job in self._jobs.expired(self._settings.job_retention):
-            self._queue.drop(job.id)
-            self._jobs.delete(job)
-
-    def _revive(self, job: Job) -> None:
-        if not self._queue.has(job.id):
-            self._queue.add(job)
-        elif self._queue.has(job.id, ["MAX_RECOVERY_ATTEMPTS_EXCEEDED"]):
-            self._fail(job, InternalError("Workers kept dying on this job, perhaps out of memory."))
-        elif job.attempts >= _MOST_ATTEMPTS:
-            self._fail(job, StorageError("The database or the data folder kept failing."))
-        elif self._jobs.retry(job):
-            self._queue.add(self._jobs.get(job.id))
+            refusal = error if isinstance(error, CautioError) else InternalError()
+            self._jobs.finish(job.id, "failed", problem_of(refusal))

@@ -11,7 +11,6 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import (
     JSON,
-    URL,
     BigInteger,
     Column,
     ColumnElement,
@@ -23,16 +22,14 @@ from sqlalchemy import (
     String,
     Table,
     UniqueConstraint,
-    create_engine,
-    event,
     func,
-    make_url,
     select,
     text,
 )
 from sqlalchemy.exc import SQLAlchemyError
 
 from cautio.errors import DiskFullError, OverQuotaError, StorageError
+from cautio.server.store.engines import engine_for
 
 # Owns what is stored without a key, or with the key that is made at first start.
 LOCAL = "local"
@@ -79,7 +76,8 @@ jobs = Table(
     Column("finished", Double),
     # A batch's answer is in this many files. Any other has 0, and one file.
     Column("parts", Integer, nullable=False),
-    Column("attempts", Integer, nullable=False),
+    # Of workers that were running it, since it last finished a part.
+    Column("deaths", Integer, nullable=False),
     Column("bytes", BigInteger, nullable=False),
     # Its owner's, which a worker has no other way to know.
     Column("quota", BigInteger),
@@ -93,6 +91,13 @@ workers = Table(
     metadata,
     Column("id", String(32), primary_key=True),
     Column("seen", Double, nullable=False),
+)
+claims = Table(
+    "claims",
+    metadata,
+    Column("job", String(32), primary_key=True),
+    Column("part", Integer, primary_key=True),
+    Column("worker", String(32), nullable=False),
 )
 keys = Table(
     "api_keys",
@@ -151,23 +156,9 @@ def require_room(connection: Connection, owner: str, more: int, quota: int | Non
         )
 
 
-def _limit_waits(connection: Any, _: Any) -> None:
-    """A machine that vanishes in mid-transaction must not keep its locks."""
-    connection.execute("SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '15s'")
-    connection.commit()
-
-
 def connect(url: str | None, folder: Path) -> Engine:
-    """Open and migrate the database at `url`, or SQLite in the data folder."""
-    address = make_url(url) if url else URL.create("sqlite", database=str(folder / "cautio.db"))
-    options: dict[str, Any] = {"connect_args": {"timeout": 30}}
-    if address.get_backend_name() in ("postgres", "postgresql"):
-        address = address.set(drivername="postgresql+psycopg")
-        options = {"pool_pre_ping": True, "connect_args": {"connect_timeout": 5}}
-    # Parameters are users' data, which an error would otherwise carry into the log.
-    engine = create_engine(address, hide_parameters=True, **options)
-    if is_postgres(engine):
-        event.listen(engine, "connect", _limit_waits)
+    """Open and migrate the database."""
+    engine = engine_for(url, folder)
     config = Config()
     config.set_main_option("script_location", "cautio.server.store:migrations")
     # Several servers may start at once.

@@ -4,7 +4,6 @@ import fcntl
 import re
 import secrets
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -32,6 +31,16 @@ def part_name(part: int) -> str:
     return f"part-{part}.json"
 
 
+def answer_names(job: Job) -> list[str]:
+    return [*map(part_name, range(job.parts))] or [ANSWER]
+
+
+def _is_whole(path: Path) -> bool:
+    with suppress(FileNotFoundError, orjson.JSONDecodeError):
+        return bool(orjson.loads(b"[%s]" % path.read_bytes()))
+    return False
+
+
 @dataclass(frozen=True)
 class Jobs:
     """The jobs of one owner or, for a worker, of all."""
@@ -44,8 +53,7 @@ class Jobs:
     @storage_errors()
     def add(self, kind: str, request: bytes, most: int, **audit: str) -> Job:
         """With the `fingerprint` of an audit that is under way, that job is returned instead."""
-        # The queue breaks ties by id, and its clock has whole seconds on SQLite before 3.42.
-        id, owner = f"{time.time_ns():016x}{secrets.token_hex(8)}", str(self.owner)
+        id, owner = secrets.token_hex(16), str(self.owner)
         (self.folder / id).mkdir()
         try:
             with written(self.folder / id / REQUEST) as file:
@@ -65,7 +73,7 @@ class Jobs:
                         "quota": self.quota,
                         **audit,
                     }
-                    fresh = {"status": "queued", "progress": 0.0, "parts": 0, "attempts": 0}
+                    fresh = {"status": "queued", "progress": 0.0, "parts": 0, "deaths": 0}
                     added = insert(jobs).values(**row, **fresh, created=now(self.engine))
                     return connection.execute(added.returning(jobs)).one()
         except Exception as error:
@@ -94,10 +102,8 @@ class Jobs:
         )
         return rows[:limit], rows[limit - 1].position if len(rows) > limit else None
 
-    def unfinished(self, ids: list[str] | None = None) -> list[Job]:
-        return self.where(
-            jobs.c.status.in_(UNFINISHED), *([] if ids is None else [jobs.c.id.in_(ids)])
-        )
+    def unfinished(self) -> list[Job]:
+        return self.where(jobs.c.status.in_(UNFINISHED))
 
     def audits(self, **equal: str) -> list[Job]:
         """The latest few with this `fingerprint` or `subject`."""
@@ -151,16 +157,41 @@ class Jobs:
         """The first to decide is right."""
         self.change(id, jobs.c.parts == 0, parts=parts)
 
-    def retry(self, job: Job) -> bool:
-        """True for just one of the workers that try at once."""
-        return self.change(job.id, jobs.c.attempts == job.attempts, attempts=job.attempts + 1)
-
     def finish(self, id: str, status: Status, error: Any = None) -> None:
-        done = {"progress": 1.0} if status == "succeeded" else {"error": error}
+        is_done = status == "succeeded"
+        done = {"progress": 1.0, "bytes": self._size(id)} if is_done else {"error": error}
         self.change(id, status=status, stage=None, finished=now(self.engine), **done)
-        if status != "succeeded":
+        if not is_done:
             with storage_errors():
                 self._drop_unused(id)
+
+    @storage_errors()
+    def _size(self, id: str) -> int:
+        with suppress(FileNotFoundError):
+            return sum(path.stat().st_size for path in (self.folder / id).glob("*.json"))
+        return 0
+
+    @storage_errors()
+    def reopened_if_damaged(self, job: Job) -> Job:
+        """A succeeded job whose files are missing or cut short does that work again."""
+        if job.status != "succeeded" or self._size(job.id) == job.bytes:
+            return job
+        paths = [self.path(job.id, name) for name in answer_names(job)]
+        if not (damaged := [path for path in paths if not _is_whole(path)]):
+            return job
+        for path in damaged:
+            path.unlink(missing_ok=True)
+        again = update(jobs).where(jobs.c.id == job.id, jobs.c.finished == job.finished)
+        with self.engine.begin() as connection:
+            size = self._size(job.id)
+            connection.execute(again.values(status="queued", progress=0, finished=None, bytes=size))
+        return self.get(job.id)
+
+    @storage_errors()
+    def request(self, id: str) -> bytes:
+        if not _is_whole(path := self.path(id, REQUEST)):
+            raise StorageError("The job's request is missing or damaged. Submit it again.")
+        return path.read_bytes()
 
     def path(self, id: str, name: str) -> Path:
         return self.folder / id / name
@@ -185,13 +216,15 @@ class Jobs:
             if self.where(*ended):
                 for part in (self.folder / id).glob("part-*"):
                     part.unlink(missing_ok=True)
-                size = sum(path.stat().st_size for path in (self.folder / id).glob("*.json"))
+                size = self._size(id)
                 with self.engine.begin() as connection:
                     connection.execute(update(jobs).where(*ended).values(bytes=size))
 
     def missing_parts(self, job: Job) -> list[int]:
         with storage_errors():
-            names = {path.name for path in (self.folder / job.id).iterdir()}
+            names = (
+                {path.name for path in (self.folder / job.id).glob("part-*")} if job.parts else ()
+            )
         return [part for part in range(job.parts) if part_name(part) not in names]
 
     @storage_errors()

@@ -60,9 +60,9 @@ class Repository(Generic[Content]):
 
     @storage_errors()
     def add(self, id: str, content: Content, description: Any) -> None:
-        """Store it under its digest, unless it is there already."""
+        """Store it under its digest, unless it is there already and whole."""
         with suppress(NotFoundError):
-            if (self.folder / self._row(id).file).exists():
+            if self._intact(self._row(id)) is not None:
                 return
             self.delete(id)
         path = self.folder / f"{secrets.token_hex(16)}.log"
@@ -153,14 +153,15 @@ class Repository(Generic[Content]):
             raise self._missing(self.field)
         return row
 
-    def _read(self, row: Row[Any]) -> Content:
+    def _intact(self, row: Row[Any]) -> Content | None:
         try:
             with (self.folder / row.file).open("rb") as file:
-                content: Content | None = self.content.load(file)
-        except (ValueError, FileNotFoundError):
-            content = None
-        if content is None or content.digest() != row.id:
-            raise StorageError(
-                f"The {self.noun}'s file is missing or damaged. Delete and upload it again."
-            )
+                content: Content = self.content.load(file)
+        except (ValueError, EOFError, FileNotFoundError):
+            return None
+        return content if content.digest() == row.id else None
+
+    def _read(self, row: Row[Any]) -> Content:
+        if (content := self._intact(row)) is None:
+            raise StorageError(f"The {self.noun}'s file is missing or damaged. Upload it again.")
         return content
