@@ -167,9 +167,8 @@ class SmallDisk(ExitStack):
         self._filler = Path(f"/proc/{holder.pid}/root{folder}/filler")
 
     def fill(self):
-        with pytest.raises(OSError, match="No space"), self._filler.open("ab", 0) as file:
-            while True:
-                file.write(bytes(4096))
+        with pytest.raises(OSError, match="No space"), self._filler.open("ab") as file:
+            file.write(bytes(2**24))
 
     def free(self):
         self._filler.unlink()

@@ -109,7 +109,7 @@ class StorageError(CautioError):
     title = "The server's storage cannot be used now"
 
 
-class DiskFullError(CautioError):
+class DiskFullError(StorageError):
     name = "disk-full"
     title = "The server's disk is full"
 

@@ -102,7 +102,9 @@ class Library(Calls):
         return filtered
 
     def _upload(self, path: str, runs: list[Data], options: dict[str, Any]) -> tuple[Any, Any]:
-        fields = orjson.loads(encoded({n: v for n, v in options.items() if v is not None}))
+        from cautio.questions.parsing import load
+
+        fields = load(encoded({n: v for n, v in options.items() if v is not None}))
 
         def work(call: Callable[[str], "Call"]) -> tuple[Any, Any]:
             with as_files(runs) as files:

@@ -216,3 +216,29 @@ def test_eight_tclab_files_are_eight_runs():
 def test_a_measured_plant_is_read_as_it_is(name, columns, rows, first):
     log = read(shared_file(f"logs/{name}").read_bytes(), columns=columns).log
     assert (log.usable().sum(), log.table[0, : len(first)].tolist()) == (rows, pytest.approx(first))
+
+
+def logged_every(seconds, unit="°C", count=61):
+    rows = "".join(f"{seconds * t},{t / 7:.2f},{t % 3}\n" for t in range(count))
+    return io.BytesIO(f"time,y,u\ns,{unit},%\n{rows}".encode())
+
+
+@pytest.mark.parametrize(
+    ("second", "message"),
+    [
+        ((14,), "moves by 14 in run 1"),
+        ((20,), "by 20"),
+        ((-10,), "oldest first"),
+        ((10, "°F"), "°F"),
+    ],
+)
+def test_files_that_do_not_agree_are_not_joined(second, message):
+    files = [logged_every(10, count=99), logged_every(*second)]
+    with pytest.raises(UnreadableFileError, match=message):
+        read_files(files, Options.of({"state": "y", "action": "u"}), LIMITS)
+
+
+def test_files_at_different_rates_are_resampled_to_one():
+    options = Options.of({"state": "y", "action": "u"}, interval=60)
+    reading = read_files([logged_every(10), logged_every(20), logged_every(12)], options, LIMITS)
+    assert reading.log.usable().sum() == 10 + 20 + 12

@@ -202,3 +202,29 @@ def test_a_bad_question_names_its_fault(changes, message):
     question = {"actions": [0.5], "history": {"states": [[0, 0]], "actions": []}, **ASSUMED}
     with pytest.raises(cautio.InvalidInputError, match=message):
         cautio.bound(log(), **question | changes)
+
+
+def test_a_sensors_error_in_the_history_reaches_the_filters_of_its_outputs():
+    rng, error, x, stage, rows = np.random.default_rng(0), 0.1, 0.0, 0.0, []
+    inputs = [*rng.uniform(-1, 1, 200).repeat(3), *[0.5] * 30]
+    for t, u in enumerate(inputs):
+        rows.append([x + error * (rng.choice([-1, 1]) if t < 600 else 1)])
+        x, stage = u - 1.2 * stage, 0.6 * stage + 0.4 * x
+    table = {"y": np.ravel(rows[:600]), "u": inputs[:600]}
+    log = cautio.read(table, columns={"state": "y", "action": "u"}, jumps="real")
+    answer = cautio.bound(
+        log,
+        history={"states": [*rows[600:], [x + error]], "actions": inputs[600:]},
+        actions=[1, 1],
+        reward="y",
+        action_space={"low": [-1], "high": [1]},
+        filters=[{"name": "g", "of": "y", "pole": 0.6, "low": -4, "high": 4}],
+        derivatives={"order": 2, "others": 0, "depends": [{"of": "y", "on": ["g1", "u"]}]},
+        tolerance={"coordinates": [2.21 * error]},
+        initial_radius=error,
+        episodes_end=False,
+    )
+    for t, (i, truth) in enumerate([(1, stage), (0, 1 - 1.2 * stage)]):
+        box = answer.steps[t]["enclosure"]
+        assert box["low"][i] <= truth <= box["high"][i]
+    assert cautio.verify(answer, log)

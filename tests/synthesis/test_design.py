@@ -142,3 +142,13 @@ def test_a_design_from_a_proposal_meets_its_target_on_the_true_simulator(name, t
     assumed = log.propose(**task.space, time_limit=600).assumptions
     answer = cautio.design(log, **assumed | task.question)
     assert task.earned(designs.function_of(answer)).min() >= answer.lower_bound >= target
+
+
+def test_a_plan_backs_off_from_a_constraint_by_the_width_of_its_tube(tank):
+    answer = cautio.design(tank, **TANK, disturbance={"coordinates": [0.1]}, form="sequence")
+    assert 0 < answer.constraints[0].margin < 0.1
+
+
+def test_a_reward_that_is_undefined_is_said_to_be(tank):
+    with pytest.raises(cautio.InvalidInputError, match="log"):
+        cautio.design(tank, **TANK, reward="log(x[0] - 5)")

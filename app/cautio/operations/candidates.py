@@ -32,6 +32,7 @@ class Contest:
     def __init__(self, prover: TubeProver) -> None:
         self.prover, self.count = prover, 0
         self.best: Candidate | None = None
+        self.undefined: UndefinedError | None = None
 
     @property
     def is_won(self) -> bool:
@@ -49,9 +50,10 @@ class Contest:
                 and self._holds_from_the_middle(asked, cover)
             ):
                 cover = self.prover.cover(asked, 0.3, most_pieces)
-        except UndefinedError:
+        except UndefinedError as error:
             if form == "baseline":
                 raise
+            self.undefined = error
             return None
         found = Candidate(*_standing(cover), form, decision, asked, cover)
         self.best = found if self.best is None or found[:2] > self.best[:2] else self.best

@@ -40,8 +40,8 @@ from cautio.synthesis.beam import BOLDEST, LADDER, Plan, search
 from cautio.synthesis.surrogate import Rooms, Surrogate
 from cautio.synthesis.tracking import coming_to_rest, gains_along, improved
 
-_THRIFTS, _WIDTHS = (3.0, 40.0, 500.0), (300, 1000)
-_PIECES, _STEPS_BEFORE_REST, _MOST_GATHERING = 32, 200, 150
+_THRIFTS, _WIDTHS = (3.0, 0.1, 40.0, 500.0), (300, 1000)
+_PIECES, _STEPS_BEFORE_REST, _MOST_GATHERING, _BACK_OFFS = 32, 200, 150, 3
 _SAMPLES_FOR_EACH_PARAMETER, _TRIALS_FOR_EACH_PARAMETER = 8, 30
 
 
@@ -126,7 +126,7 @@ def design(request: DesignRequest, call: Call) -> DesignAnswer:
             call.advance(share)
         is_late = seconds_left(searching) <= 0
     if not (best := contest.best):
-        raise TimeLimitError("No policy was tried in time. Raise time_limit.")
+        raise contest.undefined or TimeLimitError("No policy was tried in time. Raise time_limit.")
     if not best.is_proved:
         raise _blocked(best, contest.count, is_late)
     found: Any = {
@@ -301,19 +301,31 @@ def _planning(request: DesignRequest, contest: Contest) -> Iterator[float]:
                 request.seed + k,
                 share_of(prover.deadline, 0.5),
             )
-        if (
-            _entered(contest, surrogate, plans[key], rooms, forms, horizon)
-            and rooms == LADDER[0]
-            and coordinates.inputs
-        ):
+        nearest = _entered(contest, surrogate, plans[key], rooms, forms, horizon)
+        if nearest and nearest.is_proved and rooms == LADDER[0] and coordinates.inputs:
             _entered(contest, surrogate, plans[key], BOLDEST, forms, horizon)
+        for _ in range(_BACK_OFFS if coordinates.inputs else 0):
+            if not (nearest and (further := _backed_off(nearest, rooms))):
+                break
+            rooms, before = further, nearest
+            nearest = _entered(contest, surrogate, plans[key], rooms, forms, horizon)
+            if not nearest or nearest[:2] <= before[:2]:
+                break
         yield (k + 1) / len(rounds)
+
+
+def _backed_off(tried: Candidate, rooms: Rooms) -> Rooms | None:
+    """By a little more than the tube passed each constraint. None if it passed none."""
+    count = len(tried.cover.root.run.tubes.specification.constraints)
+    passed = [max(-(own.margin or 0.0), 0.0) for own in findings(tried.cover.runs)[:count]]
+    further = np.add(rooms.back_off or 0.0, 1.1 * np.array(passed))
+    return rooms._replace(back_off=tuple(further.tolist())) if any(passed) else None
 
 
 def _entered(
     contest: Contest, surrogate: Surrogate, plan: Plan, rooms: Rooms, forms: list[str], horizon: int
-) -> bool:
-    """Whether the plan is proved in some form."""
+) -> Candidate | None:
+    """The form of the plan that does best."""
     plant, d, tried = surrogate.plant, surrogate.states, list[Candidate | None]()
     space, deadline = plant.domain[:, d:], share_of(contest.prover.deadline, 0.5)
     points = (
@@ -342,4 +354,4 @@ def _entered(
     nearest = max(filter(None, tried), key=lambda own: own[:2], default=None)
     if nearest and not nearest.is_proved and np.ptp(nearest.cover.root.box, axis=0).any():
         nearest = contest.enter(nearest.decision, nearest.form, _PIECES)
-    return bool(nearest and nearest.is_proved)
+    return nearest

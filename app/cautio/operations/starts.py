@@ -103,9 +103,11 @@ def as_box(start: Start, radius: float, plant: Plant, names: Names, field: str) 
         sides[:, d:] = np.where(np.isfinite(sides[:, d:]), sides[:, d:], _stages(past, names))
     if radius:
         reach = radius * np.array(plant.assumptions.scale[:d])
-        sides[:, :d] += np.outer(
-            [-1, 1], reach + 2.0**-50 * (reach + np.abs(sides[:, :d]).max(axis=0))
-        )
+        # All of a history is measured as badly as its last state, and a stage is a mean of those.
+        fed = [reach[own.of] if own.of < d else 0.0 for own in coordinates.filters]
+        reach = np.append(reach, np.repeat(fed, [own.length for own in coordinates.filters]))
+        widened = sides[:, : len(reach)]
+        widened += np.outer([-1, 1], reach + 2.0**-48 * (reach + np.abs(widened).max(axis=0)))
     for a, pair in enumerate(coordinates.angles):
         if (
             np.isfinite(sides[:, d + a]).all()

@@ -33,6 +33,7 @@ class Rooms(NamedTuple):
     data: float
     # For so many first steps most of the actuator is left to feedback, which gathers a wide start.
     gathering: int = 0
+    back_off: tuple[float, ...] = ()  # from each constraint, for the width of the tube
 
 
 class Outcomes(NamedTuple):
@@ -85,11 +86,11 @@ class Surrogate:
         )
         steps = np.zeros(len(rows))
         self._units = [
-            np.nanstd(formula_at(model, k, rows, steps)) or 1.0
+            float(_defined(formula_at(model, k, rows, steps)).std()) or 1.0
             for k in range(len(self._conditions))
         ]
-        rewards = self._rewards(outputs_at(model, rows, steps)[:, -1], rows)
-        self.reward_unit = float(np.nanstd(rewards) + 1e-3 * np.nanmean(np.abs(rewards))) or 1.0
+        rewards = _defined(self._rewards(outputs_at(model, rows, steps)[:, -1], rows))
+        self.reward_unit = float(rewards.std() + 1e-3 * np.abs(rewards).mean()) or 1.0
         # A fitted polynomial soon grows wild beyond its rows.
         every = np.array([own.tree.boxes[0] for own in plant.observations.modes.values()])
         fitted = np.array([every[:, 0].min(axis=0), every[:, 1].max(axis=0)]) + np.outer(
@@ -158,7 +159,8 @@ class Surrogate:
         after, shortfall = np.hstack([found[:, :d], points[:, d:]]), np.zeros(len(points))
         for k, (_, first, last, has_action) in enumerate(self.asked.constraints):
             times = steps + (not has_action)
-            margins = formula_at(model, k, points if has_action else after, times) / self._units[k]
+            margins = formula_at(model, k, points if has_action else after, times)
+            margins = (margins - rooms.back_off[k] if rooms.back_off else margins) / self._units[k]
             shortfall += _used(margins, rooms.limits) ** 2 * ((first <= times) & (times <= last))
         if label in self._near:
             shortfall += (
@@ -206,6 +208,10 @@ class Surrogate:
             + (_WHILE_GATHERING if step < rooms.gathering else 1 - rooms.actuator)
             * (space - space.mean(axis=0))
         )
+
+
+def _defined(values: Floats) -> Floats:
+    return values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
 
 
 def _used(margins: Floats, room: float) -> Floats:

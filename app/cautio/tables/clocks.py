@@ -14,6 +14,8 @@ from cautio.tables.times import DAY
 
 # A tick within this share of the usual one is jitter. Beyond it, a row may be missing.
 _JITTER = 0.5
+# A whole run whose ticks differ by this share was logged at another rate.
+_OTHER_RATE = 0.02
 # A column with no clock's name must tick evenly in this share of its rows.
 STEADY, _FEWEST_TICKS = 0.8, 4
 
@@ -96,7 +98,9 @@ def _with_dates(clocks: list[Clock]) -> list[Clock]:
     return clocks
 
 
-def in_time_order(clocks: list[Clock], groups: Ints) -> tuple[Ints | None, Mask, list[str]]:
+def in_time_order(
+    clocks: list[Clock], groups: Ints, interval: float | None
+) -> tuple[Ints | None, Mask, list[str]]:
     """The rows oldest first, unless they are so already; where a run breaks; and the clocks used.
 
     Rows of one group stand together, and stay so.
@@ -115,11 +119,44 @@ def in_time_order(clocks: list[Clock], groups: Ints) -> tuple[Ints | None, Mask,
     for clock in (*named, *steady) if named or steady else indices:
         ticks = ticks_of(clock.times, matters)
         if clock.name == lead.name or ticks.share >= STEADY or not clock.is_named:
-            breaks |= ~ticks.is_even
+            is_lead = clock.name == lead.name and clock.is_named
+            breaks |= ~(
+                _even_in_each_run(clock, ticks, matters, interval) if is_lead else ticks.is_even
+            )
             used.append(clock.name)
         elif (np.diff(clock.times)[matters[:-1]] < 0).mean() > 1 - STEADY:
             raise not_a_clock(clock.name, "does not count up evenly")
     return order, breaks, used
+
+
+def _even_in_each_run(clock: Clock, ticks: Ticks, matters: Mask, interval: float | None) -> Mask:
+    """Runs at different rates are of different systems, unless they are resampled to an
+    `interval`.
+    """
+    runs, steps = np.append(0, (~matters[:-1]).cumsum()), np.diff(clock.times, append=np.nan)
+    if runs[-1] == 0 or not (is_used := ticks.is_even & matters).any():
+        return ticks.is_even
+    counts, sizes = (np.bincount(runs, weights) for weights in (is_used, matters))
+    means = np.bincount(runs, np.where(is_used, steps, 0.0)) / counts.clip(1)
+    usual, jitter = np.median(steps[is_used]), (steps - means[runs])[is_used].std()
+    is_odd = np.abs(means - usual) > _OTHER_RATE * usual + 4 * jitter / np.sqrt(counts.clip(1))
+    is_even = ticks.is_even.copy()
+    for run in np.flatnonzero(is_odd & (sizes >= 2 * _FEWEST_TICKS)):
+        rows = slice(*runs.searchsorted([run, run + 1]))
+        own, step = ticks_of(clock.times[rows], matters[rows]), np.nanmedian(steps[rows][:-1])
+        if own.share < STEADY:
+            continue
+        if not 0 < step <= (1 + _OTHER_RATE) * (interval or 0):
+            advice = (
+                "Put each oldest first" if step < 0 else "Give an interval at least as long as both"
+            )
+            raise unreadable(
+                f"{quoted(clock.name)} moves by {step:.4g} in run {run}, and by {usual:.4g} in "
+                f'others. {advice}, or list it under "ignore" if it is not the system\'s time.',
+                column=clock.name[:64],
+            )
+        is_even[rows] = own.is_even
+    return is_even
 
 
 def _may_order(clock: Clock) -> bool:

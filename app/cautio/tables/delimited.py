@@ -27,13 +27,17 @@ def read_delimited(
     commas = [c.strip() for row in layout.rows for c in row if _WITH_COMMA.fullmatch(c.strip())]
     is_decimal = any(layout.delimiter == ";" or not _THOUSANDS.fullmatch(cell) for cell in commas)
     actions = [i for i, name in enumerate(layout.names) if options.names("action", name)]
-    units = Step("units", layout.unit_rows, "Units under the header were skipped.")
+    units = Step("units", len(layout.units), "Units under the header were skipped.")
     return Source(
         "csv",
         layout.names,
         lambda names: _batches(file, layout, names, min(actions, default=0)),
         decimal_comma=is_decimal,
         preparation=[units] if units.rows else [],
+        units={
+            name: " ".join(cells).strip()
+            for name, *cells in zip(layout.names, *layout.units, strict=False)
+        },
     )
 
 

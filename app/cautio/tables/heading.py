@@ -26,7 +26,7 @@ class Heading(NamedTuple):
     names: list[str]
     skipped_lines: int
     rows: list[list[str]]  # the first few
-    unit_rows: int = 0
+    units: tuple[list[str], ...] = ()
 
 
 def heading_of(head: str, options: Options, delimiters: str) -> Heading:
@@ -96,10 +96,10 @@ def _past_units(heading: Heading, following: list[Row]) -> Heading:
             continue
         below = [other for other, _ in following[position + 1 :]]
         is_remark = is_comment(row[0]) and (len(row) != len(heading.names) or _has_no_value(row))
-        if not is_remark and (heading.unit_rows == _MOST_UNIT_ROWS or not _is_units(row, below)):
+        if not is_remark and (len(heading.units) == _MOST_UNIT_ROWS or not _is_units(row, below)):
             break
-        units = heading.unit_rows + (not is_remark)
-        heading = heading._replace(skipped_lines=line, rows=below, unit_rows=units)
+        units = heading.units if is_remark else (*heading.units, row)
+        heading = heading._replace(skipped_lines=line, rows=below, units=units)
     return heading
 
 

@@ -23,7 +23,7 @@ from cautio.tables.matlab import read_matlab
 from cautio.tables.npz import read_npz
 from cautio.tables.options import Options
 from cautio.tables.parquet import read_parquet
-from cautio.tables.source import Batch, Limits, Source, Step, listed, unreadable
+from cautio.tables.source import Batch, Limits, Source, Step, listed, quoted, unreadable
 from cautio.tables.text import CHUNK, as_utf8, encoding_of, no_log, require_text
 from cautio.tables.workbook import sheet_as_csv
 
@@ -157,6 +157,14 @@ def _joined(sources: list[Source]) -> Source:
             raise unreadable(f"Only one of runs 0 and {position} has {listed(odd)}.")
         if other.decimal_comma != first.decimal_comma:
             raise unreadable(f"Only one of runs 0 and {position} has decimal commas.")
+
+    for name in first.names:
+        if len(units := {source.units.get(name, "") for source in sources} - {""}) > 1:
+            raise unreadable(
+                f"The files give {quoted(name)} in the units {listed(sorted(units))}. "
+                "Convert them to one.",
+                column=name[:64],
+            )
 
     def batches(names: list[str]) -> Iterator[Batch]:
         for position, source in enumerate(sources):

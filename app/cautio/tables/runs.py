@@ -8,6 +8,7 @@ from cautio.numerics.arrays import Ints
 from cautio.tables.clocks import Clock, in_time_order
 from cautio.tables.column import Column, Mask
 from cautio.tables.names import is_episode_id
+from cautio.tables.options import Options
 from cautio.tables.source import quoted, unreadable
 
 
@@ -37,16 +38,15 @@ def takes_turns(groups: Ints) -> bool:
     return bool(2 * np.count_nonzero(ends_of(groups)) > len(groups) + 1)
 
 
-def runs_of(ids: list[Column], clocks: list[Clock], count: int, is_declared: bool) -> Runs:
-    """`is_declared` if the user named the ids."""
+def runs_of(ids: list[Column], clocks: list[Clock], count: int, options: Options) -> Runs:
     groups, order = groups_of(ids, count), None
     if takes_turns(groups):
-        if not (is_declared or any(clock.is_named for clock in clocks)):
+        if not ("episode" in options.columns or any(clock.is_named for clock in clocks)):
             _require_turns(ids)
         order = np.argsort(groups, kind="stable")
         groups, clocks = groups[order], [clock.taken(order) for clock in clocks]
     blocks = np.append(0, ends_of(groups)[:-1].cumsum())
-    by_time, breaks, used = in_time_order(clocks, blocks)
+    by_time, breaks, used = in_time_order(clocks, blocks, options.interval)
     if by_time is not None:
         blocks, order = blocks[by_time], by_time if order is None else order[by_time]
         groups = groups[by_time]

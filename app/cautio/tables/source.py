@@ -83,6 +83,7 @@ class Source:
     # Entries of the file that do not have a value for each row.
     extras: list[str] = field(default_factory=list)
     preparation: list[Step] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
     # By column and coordinate, the rounding that the file states, as its values do not show it.
     rounding: dict[str, list[float]] = field(default_factory=dict)
 

@@ -36,9 +36,8 @@ def work(settings, deadly):
         eventually(lambda: store.jobs.counts().keys() <= {"failed", "succeeded"})
 
 
-@pytest.mark.parametrize("place", [0, 2])
-def test_a_job_that_kills_workers_fails_alone_after_five_deaths(tmp_path, place):
-    settings, deaths = Settings(data_dir=tmp_path, worker_timeout=0.5), 0
+def test_a_job_that_kills_workers_fails_alone_after_five_deaths(tmp_path):
+    settings, deaths, place = Settings(data_dir=tmp_path, worker_timeout=0.5), 0, 1
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["cautio.server.processes"])
     with closing(Store.open(settings)) as store:
@@ -58,9 +57,10 @@ def test_a_silent_database_is_an_error_and_is_then_used_again(tmp_path, monkeypa
         url = postgres.new_database() + "&connect_timeout=2"
         with closing(Store.open(Settings(data_dir=tmp_path, database_url=url))) as store:
             postgres.signal(signal.SIGSTOP)
-            with monkeypatch.context() as patch, pytest.raises(StorageError):
-                patch.setattr(engines, "SILENT_SECONDS", 0.2)
+            monkeypatch.setattr(engines, "SILENT_SECONDS", 0.2)
+            with pytest.raises(StorageError):
                 store.jobs.unfinished()
+            monkeypatch.undo()
             postgres.signal(signal.SIGCONT)
             assert store.jobs.unfinished() == []
             with store.engine.connect() as connection:

@@ -106,7 +106,7 @@ def _put_in_order(rows: Rows, options: Options) -> Mask:
             rows.assign(column.name, "episode")
     others = [column for column in rows.having("unplaced") if not is_info(column.name)]
     clocks = clocks_among(rows.having("step"), [] if options.columns.get("step") == [] else others)
-    runs = runs_of(_ids(rows), clocks, len(rows), "episode" in options.columns)
+    runs = runs_of(_ids(rows), clocks, len(rows), options)
     if runs.order is not None:
         rows.keep(runs.order)
         is_moved = runs.order != np.arange(len(rows))
