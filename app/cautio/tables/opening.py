@@ -20,6 +20,7 @@ from cautio.tables.delimited import read_delimited
 from cautio.tables.hdf5 import read_hdf5
 from cautio.tables.json_records import read_json
 from cautio.tables.matlab import read_matlab
+from cautio.tables.note import joined_note
 from cautio.tables.npz import read_npz
 from cautio.tables.options import Options
 from cautio.tables.parquet import read_parquet
@@ -173,6 +174,7 @@ def _joined(sources: list[Source]) -> Source:
         rows=sum(source.rows or 0 for source in sources) or None,
         extras=[*{name: None for source in sources for name in source.extras}],
         preparation=steps,
+        note=joined_note([source.note for source in sources]),
         rounding={
             name: [
                 *map(max, zip_longest(*(s.rounding.get(name, ()) for s in sources), fillvalue=0))

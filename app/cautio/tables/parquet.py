@@ -7,6 +7,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from cautio.tables.columnar import flattened, names_in, plain, rounding_in
+from cautio.tables.note import note_in
 from cautio.tables.source import BATCH_ROWS, Batch, Limits, Source
 
 
@@ -20,6 +21,8 @@ def read_parquet(file: BinaryIO, limits: Limits) -> Source:
     # Text stays packed until its size is known: one long value can stand for every row.
     texts = list({chunk.path_in_schema for chunk in chunks if chunk.physical_type == "BYTE_ARRAY"})
     reader = parquet.ParquetFile(file, read_dictionary=texts, pre_buffer=False, buffer_size=2**20)
+    names = names_in(reader.schema_arrow)
+    note, rounding = note_in(reader.schema_arrow, names), rounding_in(reader.schema_arrow)
 
     def batches(wanted: list[str]) -> Iterator[Batch]:
         tops = [
@@ -27,9 +30,7 @@ def read_parquet(file: BinaryIO, limits: Limits) -> Source:
         ]
         for block in reader.iter_batches(BATCH_ROWS, columns=tops, use_threads=False):
             table = flattened(pa.Table.from_batches([block]))
-            yield Batch({name: plain(table[name], metadata.num_rows, limits) for name in wanted})
+            columns = {name: plain(table[name], metadata.num_rows, limits) for name in wanted}
+            yield Batch(columns, numbers=note.numbers if note else {})
 
-    names = names_in(reader.schema_arrow)
-    return Source(
-        "parquet", names, batches, metadata.num_rows, rounding=rounding_in(reader.schema_arrow)
-    )
+    return Source("parquet", names, batches, metadata.num_rows, rounding=rounding, note=note)

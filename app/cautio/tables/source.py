@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from cautio.errors import TooLargeError, UnreadableFileError
+from cautio.tables.note import Note
 
 BATCH_ROWS = 32_768
 _LONGEST_QUOTE = 60
@@ -46,6 +47,8 @@ class Batch:
     lines: Any = None  # each row's line in a text file
     episode: str | None = None  # set when the batch is one whole episode
     first_row: int = 0
+    # The actions that this batch's file writes as text, though they are numbers.
+    numbers: dict[str, int | float] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -85,6 +88,7 @@ class Source:
     preparation: list[Step] = field(default_factory=list)
     # By column and coordinate, the rounding that the file states, as its values do not show it.
     rounding: dict[str, list[float]] = field(default_factory=dict)
+    note: Note | None = None  # of a download
 
     @property
     def is_text(self) -> bool:

@@ -49,11 +49,14 @@ class Actions:
         self._inputs: list[Floats] = []
         self._widths: dict[str, int] = {}
         self._bits = 64
+        # A download may have few inputs or many labels, after resampling or dropped rows.
+        self._has_inputs = source.note.has_inputs if source.note and columns == ["action"] else None
 
     def add(self, batch: Batch) -> None:
-        if len(self._columns) == 1 and not self._inputs:
+        if len(self._columns) == 1 and not (self._inputs or self._has_inputs):
             try:
-                return self._coded.append(batch.read(self._columns[0], self._encode))
+                encode = partial(self._encode, batch.numbers)
+                return self._coded.append(batch.read(self._columns[0], encode))
             except _TooManyError:
                 self._take_as_numbers()
         parts = [batch.read(name, partial(self._numbers, name)) for name in self._columns]
@@ -77,13 +80,14 @@ class Actions:
         self._inputs = [known[codes, None] for codes in self._coded]
         self._widths = {self._columns[0]: 1} if self._coded else {}
 
-    def _encode(self, cells: Cells) -> NDArray[np.int32]:
-        if not self._coded and _has_several_numbers(cells, self._decimal_comma):
+    def _encode(self, spelt: dict[str, int | float], cells: Cells) -> NDArray[np.int32]:
+        is_open = self._has_inputs is None and not self._coded
+        if is_open and _has_several_numbers(cells, self._decimal_comma):
             raise _TooManyError
         distinct, positions = labels(cells)
         codes = np.empty(len(distinct), np.int32)
         for position, value in enumerate(distinct):
-            action = self._action(value)
+            action = self._action(spelt.get(value, value))
             if value is None or (isinstance(action, float) and math.isnan(action)):
                 codes[position] = -1
                 continue
@@ -128,7 +132,8 @@ class Actions:
 
     def finish(self) -> Taken:
         kinds, count = [*map(type, self._codes)], sum(map(len, self._coded))
-        if kinds.count(float) > max(_SURELY_DISCRETE, count / 2) and not self._inputs:
+        is_open = self._has_inputs is None and not self._inputs
+        if is_open and kinds.count(float) > max(_SURELY_DISCRETE, count / 2):
             if str in kinds:
                 row = int(np.argmax(np.concatenate(self._coded) == kinds.index(str)))
                 text = quoted([*self._codes][kinds.index(str)])

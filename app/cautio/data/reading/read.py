@@ -6,6 +6,7 @@ from typing import BinaryIO, NamedTuple
 import pyarrow as pa
 
 from cautio.data.log import Log
+from cautio.data.reading.downloads import SETTLED, as_downloaded, stated_roles, with_names_and_bits
 from cautio.data.reading.layout import lay_out
 from cautio.data.reading.plan import plan
 from cautio.data.reading.resampling import resampled
@@ -27,16 +28,30 @@ class Reading(NamedTuple):
 
 
 def read_files(files: list[BinaryIO], options: Options, limits: Limits) -> Reading:
+    return _read(files, options, limits, may_be_download=len(files) == 1 and options == Options())
+
+
+def _read(
+    files: list[BinaryIO], options: Options, limits: Limits, may_be_download: bool
+) -> Reading:
     with opened_in_turn(files, options, limits) as source:
         options = options.for_file(source.names)
-        roles = plan(source.names, options.columns, lambda names: _numeric(source, names))
+        given = stated_roles(source.note, options.columns)
+        roles = plan(source.names, given, lambda names: _numeric(source, names))
         rows, bits = read_rows(source, roles, limits)
     count = len(rows)
     if rows.is_series:
         _require_episodes_by_row(source, roles)
-    log = lay_out(rows, bits, options)
+    log = lay_out(rows, bits, SETTLED if may_be_download and source.note else options)
     if source.rounding:
         log.hidden_errors = _stated_errors(source, rows)
+    if source.note:
+        log = with_names_and_bits(log, rows, source.note)
+    if source.note and may_be_download:
+        if (same := as_downloaded(log, rows, source.note, limits)) is None:
+            del log, rows
+            return _read(files, options, limits, may_be_download=False)
+        log = same
     if options.interval:
         log = resampled(log, rows, options.interval)
     runs = Step("runs", count, f"Each of the {len(files)} files starts a new run.")
