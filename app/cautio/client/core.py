@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import BytesIO
+from itertools import count
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
 
 import httpx
@@ -34,6 +36,10 @@ if TYPE_CHECKING:
     from cautio.server.jobs.service import JobAnswer
 
 _LONGEST_POLL = 1.0
+# Well below the server's and any usual proxy's, so that no request meets a closing connection.
+_KEEP_ALIVE_SECONDS = 2.0
+# What a proxy answers while the server behind it restarts.
+_GATEWAY_STATUSES = (502, 503, 504)
 
 
 class ServiceError(CautioError):
@@ -54,7 +60,7 @@ class Client(Calls):
     """The library's calls, answered by a server. Text in place of a log is a data set's id.
 
     `url` and `key` default to CAUTIO_URL and CAUTIO_API_KEY. A busy server is tried again for up to
-    `patience` seconds, and an audit that goes on as a job is waited for.
+    `patience` seconds, as is a read during a restart. An audit that goes on as a job is waited for.
     """
 
     def __init__(
@@ -67,6 +73,11 @@ class Client(Calls):
             headers={"Authorization": f"Bearer {key}"} if key else {},
             # The server has its own limits on time.
             timeout=httpx.Timeout(None, connect=10.0),
+            limits=httpx.Limits(
+                max_connections=100,
+                max_keepalive_connections=20,
+                keepalive_expiry=_KEEP_ALIVE_SECONDS,
+            ),
             # A proxy from the environment has no business with this machine's own traffic.
             trust_env=httpx.URL(url).host not in ("127.0.0.1", "localhost", "::1"),
         )
@@ -125,28 +136,34 @@ class Client(Calls):
         content = self._response(method, path, **options).content
         return orjson.loads(content) if content else None
 
-    def _response(self, method: str, path: str, **options: Any) -> httpx.Response:
-        end = time.monotonic() + self._patience
-        while True:
+    def _response(
+        self, method: str, path: str, deadline: float = math.inf, **options: Any
+    ) -> httpx.Response:
+        end = math.inf
+        for attempt in count():
             try:
                 response = self._http.request(method, path, **options)
-            except httpx.TransportError:
+                if response.is_success or (problem := _problem_in(response)) is None:
+                    return response.raise_for_status()
+            except (httpx.TransportError, httpx.HTTPStatusError) as failure:
                 # Only reading is safe to repeat without knowing whether the server heard.
-                if method != "GET" or time.monotonic() > end:
+                if method != "GET" or not _is_outage(failure):
                     raise
-                time.sleep(_LONGEST_POLL)
-                continue
-            if response.is_success:
-                return response
-            if "problem+json" not in response.headers.get("content-type", ""):
-                response.raise_for_status()
-            error, pause = (
-                ServiceError(response.json()),
-                float(response.headers.get("retry-after", "inf")),
-            )
-            if error.type == "time-limit" or time.monotonic() + pause > end:
-                raise error
-            time.sleep(pause)
+                error: Exception = failure
+                pause = min(0.05 * (attempt + 1), _LONGEST_POLL)
+            else:
+                error = refusal = ServiceError(problem)
+                if refusal.type == "time-limit":
+                    raise refusal
+                pause = float(response.headers.get("retry-after", "inf"))
+            # From the first failure, since a proxy may take a minute to give up.
+            end = min(end, time.monotonic() + self._patience)
+            if time.monotonic() + pause > end:
+                break
+            if time.monotonic() >= deadline:
+                raise TimeoutError("The server did not answer in time.") from error
+            time.sleep(max(0.0, min(pause, deadline - time.monotonic())))
+        raise error
 
     def _answer(self, kind: str, body: bytes) -> Any:
         try:
@@ -185,6 +202,18 @@ class Client(Calls):
         return list(described["coordinates"])
 
 
+def _is_outage(error: httpx.HTTPError) -> bool:
+    if isinstance(error, httpx.HTTPStatusError):
+        return error.response.status_code in _GATEWAY_STATUSES
+    return True
+
+
+def _problem_in(response: httpx.Response) -> dict[str, Any] | None:
+    """The server's own refusal. A proxy may write problem documents too."""
+    is_problem = "problem+json" in response.headers.get("content-type", "")
+    return dict(response.json()) if is_problem and b"urn:cautio:" in response.content else None
+
+
 class Job:
     def __init__(self, client: Client, id: str) -> None:
         self._client, self.id, self._path = client, id, f"/jobs/{segment(id)}"
@@ -197,7 +226,8 @@ class Job:
     ) -> Any:
         """The result. Raises ServiceError if the job failed or was cancelled, or TimeoutError."""
         began = time.monotonic()
-        while (job := self.describe())["status"] in ("queued", "running"):
+        deadline = math.inf if timeout is None else began + timeout
+        while (job := self._describe_by(deadline))["status"] in ("queued", "running"):
             if on_progress:
                 on_progress(job)
             waited = time.monotonic() - began
@@ -209,6 +239,10 @@ class Job:
         raise ServiceError(
             dict(job["error"] or {"type": "cancelled", "detail": "The job was cancelled."})
         )
+
+    def _describe_by(self, deadline: float) -> JobAnswer:
+        content = self._client._response("GET", self._path, deadline).content
+        return cast("JobAnswer", orjson.loads(content))
 
     def cancel(self) -> None:
         self._client.call("POST", f"{self._path}/cancel")

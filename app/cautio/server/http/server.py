@@ -14,6 +14,8 @@ from cautio.server.http.service import Service
 _log = logging.getLogger("cautio")
 # For cancelled work to answer, and for the answers to leave.
 _LAST_SECONDS = 3
+# Above the client's and the minute of most proxies, so that they are the ones to close.
+KEEP_ALIVE_SECONDS = 75
 
 
 class _Server(uvicorn.Server):
@@ -42,6 +44,7 @@ def run_server(service: Service, owners: dict[str, str], sockets: list[socket.so
         proxy_headers=False,
         server_header=False,
         lifespan="off",
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=round(service.settings.shutdown_grace) + _LAST_SECONDS,
     )
     server = _Server(config)
