@@ -1,6 +1,5 @@
 # POSTGRES_PASSWORD=… docker compose up --build; the API's log then shows your key, once.
 x-cautio: &cautio
-  build: .
   image: cautio
   init: true
   restart: unless-stopped
@@ -33,6 +32,7 @@ services:
 
   api:
     <<: *cautio
+    build: .
     environment:
       <<: *database
       CAUTIO_RUN_JOBS: "false"
@@ -42,6 +42,8 @@ services:
 
   worker:
     <<: *cautio
+    # The API's build makes the image, and no registry has it.
+    pull_policy: never
     command: ["cautio", "worker"]
     environment: *database
     healthcheck:

@@ -155,3 +155,10 @@ def test_the_compose_file_names_real_settings_and_shares_one_folder():
     assert names <= {f"CAUTIO_{name.upper()}" for name in Settings.model_fields}
     assert api["environment"]["CAUTIO_DATABASE_URL"] == worker["environment"]["CAUTIO_DATABASE_URL"]
     assert api["volumes"] == worker["volumes"] == [f"data:{dict(instructions())['VOLUME']}"]
+
+
+def test_the_compose_file_builds_its_image_once_and_never_pulls_it():
+    services = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"].values()
+    (built,) = (service for service in services if "build" in service)
+    others = [own for own in services if own["image"] == built["image"] and own is not built]
+    assert [service["pull_policy"] for service in others] == ["never"]
