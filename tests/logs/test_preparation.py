@@ -129,7 +129,7 @@ def test_a_run_resumes_only_after_a_break_within_it(frame, options, expected):
 
 
 def test_a_download_without_the_first_rows_resumes():
-    assert resumed(downloaded(of(ramp(), lags=2).log)) == [0]
+    assert resumed(downloaded(of(ramp(), lags=2).log)) == [2]
 
 
 def test_the_state_is_interpolated_and_the_input_is_held():
