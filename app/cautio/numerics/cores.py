@@ -1,9 +1,12 @@
 """Spread work over the cores. Threads are enough, because kernels release the GIL."""
 
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path, PurePosixPath
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -16,8 +19,38 @@ Result = TypeVar("Result")
 _limits, _lock = list[Any](), Lock()
 
 
-def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def core_count(root: Path = Path("/")) -> int:
+    """A container sees all of its host's cores, but is paused when it has used its quota."""
+    seen = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([seen, *_quotas(root)])
+
+
+@cache
+def _quotas(root: Path) -> list[int]:
+    """In whole cores, those of this process's control groups and of the groups around them."""
+    try:
+        entries = [line.split(":", 2) for line in _text(root / "proc/self/cgroup").splitlines()]
+    except OSError:
+        return []
+    top, quotas = root / "sys/fs/cgroup", []
+    for _, controllers, path in entries:
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        # Version 1 names its controllers. A container may have its own group mounted as the top.
+        mount = top / "cpu" if controllers else top
+        files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        own = PurePosixPath(path.lstrip("/"))
+        for group in (own, *own.parents):
+            # No limit is "max" or −1.
+            with suppress(OSError, ValueError):
+                text = " ".join(_text(mount / group / name) for name in files)
+                quota, period = map(int, text.split())
+                quotas += [math.ceil(quota / period)] if min(quota, period) > 0 else []
+    return quotas
+
+
+def _text(path: Path) -> str:
+    return os.fsdecode(path.read_bytes())
 
 
 @contextmanager
