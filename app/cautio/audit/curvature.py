@@ -13,7 +13,7 @@ from cautio.errors import ContradictionError
 from cautio.lipschitz.problem import CONTRADICTION, Problem
 from cautio.numerics.arrays import Ints
 from cautio.numerics.cores import map_on_cores
-from cautio.numerics.deadlines import is_overdue
+from cautio.numerics.deadlines import is_overdue, with_grace
 from cautio.reachability.curvature.arrays import (
     CURVATURE,
     DECLARED,
@@ -49,6 +49,8 @@ def outputs_named(name: str, d: int) -> Outputs:
 def predictions(
     problem: Problem, system: SystemArrays, code: int, outputs: Outputs, rows: Ints
 ) -> Predictions:
+    problem = problem._replace(deadline=with_grace(problem.deadline))
+
     def predict(first: int) -> Predictions:
         chunk = rows[first : first + _CHUNK].copy()
         found = predict_left_out(problem, system, code, outputs, chunk)
@@ -176,13 +178,14 @@ def _advice(contradiction: dict[str, Any]) -> str:
 
 def refuting_row(sample: Sample, problem: Problem, system: SystemArrays, code: int) -> int | None:
     """A row around which no value and derivative fit all the transitions at once."""
-    rows = rows_of(sample, code)
+    rows, problem = rows_of(sample, code), problem._replace(deadline=with_grace(problem.deadline))
     for row in rows[:: math.ceil(len(rows) / _THOROUGH_STATES)].tolist():
-        if is_overdue(problem.deadline):
-            raise out_of_time()
         state = sample.tree.table[row, : sample.dimension].copy()
         if one_step(problem, system, code, state).status == CONTRADICTION:
             return int(sample.rows[row])
+        # A step that was cut short has not tried everything.
+        if is_overdue(problem.deadline):
+            raise out_of_time()
     return None
 
 

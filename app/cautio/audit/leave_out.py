@@ -28,7 +28,7 @@ class Predictions(NamedTuple):
 def predict_left_out(
     problem: Problem, system: SystemArrays, action: int, outputs: Outputs, rows: Ints
 ) -> Predictions:
-    """Each row is predicted without any transition from its own state."""
+    """Each row is predicted without any transition from its own state. Give it no grace."""
     table, d, m = problem.tree.table, len(problem.start), outputs.size
     gaps, measures = np.zeros((len(rows), m)), np.empty((len(rows), 3))
     sources = np.empty((len(rows), d + 2), np.int64)
@@ -36,15 +36,14 @@ def predict_left_out(
     measures.fill(math.inf)
     sources.fill(-1)
     for j, row in enumerate(rows):
-        if overdue(problem.deadline):
-            return Predictions(gaps[:j], measures[:j], sources[:j])
         copy_into(state, table[row, :d])
         nearby = neighbourhood_of(problem, action, system.limits[action], state, True)
-        if nearby.tally[POOLED] == 0:
-            continue
-        read_weights(
-            best_basis(nearby, outputs.norm, state, True, sources[j])[0], sources[j], weights
-        )
+        if nearby.tally[POOLED] > 0:
+            basis = best_basis(nearby, outputs.norm, state, True, sources[j])[0]
+            read_weights(basis, sources[j], weights)
+        # Weights that were cut short would make the test too easy to pass.
+        if overdue(problem.deadline):
+            return Predictions(gaps[:j], measures[:j], sources[:j])
         if sources[j, 0] < 0:
             continue
         measures[j, 0], measures[j, 1], measures[j, 2] = measure(

@@ -58,7 +58,8 @@ def loosen(
     prefilter = new_prefilter(block_rows, tree.table.shape[1] // 2 + test.stop - test.first)
     stack = np.empty((512, 2), np.int64)
     stack[0, 0], stack[0, 1] = root, root
-    depth, blocks = 1, 0
+    # A block costs in proportion to the width of a row.
+    depth, blocks, period = 1, 0, 1 + 320 // tree.table.shape[1]
     while depth > 0:
         depth -= 1
         a, b = stack[depth, 0], stack[depth, 1]
@@ -69,7 +70,7 @@ def loosen(
         if nodes[a, STOP] - nodes[a, START] <= block_rows:
             worst = _compare_blocks(tree, a, b, worst, by_constant, prefilter)
             blocks += 1
-            if blocks % 64 == 0 and overdue(deadline):
+            if blocks % period == 0 and overdue(deadline):
                 return WorstPair(worst.test, worst.row, worst.other, False)
             continue
         left, right = a + 1, nodes[a, RIGHT]

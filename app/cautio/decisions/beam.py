@@ -8,15 +8,17 @@ import numpy as np
 
 from cautio.lipschitz.chain import Chain
 from cautio.lipschitz.problem import (
+    BRIEF_WORK,
     CONTRADICTION,
     EFFORT_LIMIT,
+    NO_ANSWER,
     SOLVED,
     TIME_LIMIT,
     Problem,
     varied,
 )
 from cautio.numerics.arrays import Floats, Ints, copy_into
-from cautio.numerics.deadlines import expired
+from cautio.numerics.deadlines import expired, overdue
 from cautio.numerics.jit import inner, kernel
 from cautio.reachability.curvature.arrays import SystemArrays
 from cautio.reachability.curvature.returns import least_return
@@ -55,8 +57,9 @@ def sweep(problem: Problem, system: SystemArrays, chain: Chain, side: int, work:
             for action in range(actions):
                 problem.actions[t] = action
                 child, move = advance(problem, system, chain, tube, t, True)
-                if move.is_empty:
-                    return Swept(sequences[:0], intervals[:0], math.inf, CONTRADICTION, visited)
+                if move.is_empty or (spent + cost > BRIEF_WORK and overdue(problem.deadline)):
+                    status = CONTRADICTION if move.is_empty else NO_ANSWER
+                    return Swept(sequences[:0], intervals[:0], math.inf, status, visited)
                 j, cost = len(children), cost + move.work
                 found[j, 0] = least_return(child.total, child.enclosure, 0)
                 found[j, 1] = -least_return(child.total, child.enclosure, 1)

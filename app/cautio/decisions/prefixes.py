@@ -25,11 +25,13 @@ from cautio.lipschitz.problem import (
     Problem,
     rerouted,
     varied,
+    varied_until,
 )
 from cautio.lipschitz.projection import extend
 from cautio.lipschitz.scan import Score, highest, nearness_score, scan_work
 from cautio.lipschitz.witness import least_reward
 from cautio.numerics.arrays import Floats, Ints, copy_into, with_room
+from cautio.numerics.deadlines import Deadline, expired
 from cautio.numerics.jit import inner, routine
 
 # Columns of `Prefixes.links`. Node 0 is the empty prefix.
@@ -110,6 +112,8 @@ def grow(
         return limit, work
     if t > 0 and pruning.method < LAGRANGIAN:
         _inscribe(problem, t, prefixes.dominance[parent], rival)
+    elif t > 0 and expired(problem.deadline):
+        rival[_RETURN] = math.inf
     elif t > 0:
         work += _obstruct(problem, pruning, prefixes, node)
     if rival[_RETURN] < math.inf:
@@ -152,7 +156,10 @@ def _obstruct(problem: Problem, pruning: Pruning, prefixes: Prefixes, node: int)
         copy_into(states[step], prefixes.dominance[earlier, _STATE:])
         earlier = prefixes.links[earlier, PARENT]
     _move_downhill(problem, pruning.tails, t, states[t], 4.0 * trail[_RADIUS])
-    slack, work = extend(problem, states, t - 1, pruning.method == EXACT, trail[_SLACK])
+    # A rival only prunes, so the grace is left to the proof.
+    soft, _, switch = problem.deadline
+    prompt = varied_until(problem, problem.actions, problem.sign, Deadline(soft, soft, switch))
+    slack, work = extend(prompt, states, t - 1, pruning.method == EXACT, trail[_SLACK])
     copy_into(trail[_STATE:], states[t])
     trail[_RADIUS], trail[_SLACK] = 0.0, slack
     if slack == math.inf:

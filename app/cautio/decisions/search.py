@@ -19,6 +19,7 @@ from cautio.decisions.tails import Tails
 from cautio.decisions.viterbi import best_chains
 from cautio.lipschitz.exact import Effort
 from cautio.lipschitz.problem import (
+    BRIEF_WORK,
     CGRL,
     CONTRADICTION,
     EFFORT_LIMIT,
@@ -125,12 +126,14 @@ def search(problem: Problem, wanted: Search, pruning: Pruning, viterbi: Tails) -
                 if action != best:
                     heapq.heappush(waiting, (-limits[action], size + action))
             node, limit, size = size + best, limits[best], size + actions
-            if board.size > 0 and expired(wanted.until):
+            if (board.size > 0 or work > BRIEF_WORK) and expired(wanted.until):
                 break
         board = _charged(board, work)
-        if prefixes.links[node, DEPTH] < horizon or limit < _to_beat(wanted, board):
+        is_open = prefixes.links[node, DEPTH] < horizon or limit < _to_beat(wanted, board)
+        if is_open:
             pruned = max(pruned, limit)
-        elif not _is_among(seeded, problem.actions):
+        # A first descent that was cut short goes on with any actions, so that there is an answer.
+        if board.size == 0 or not (is_open or _is_among(seeded, problem.actions)):
             board = _enter(problem, wanted, board, leaders, kept, problem.actions)
         status = _stop(wanted, board)
         if status == SOLVED and size * prefixes.dominance.shape[1] > _MOST_NUMBERS:

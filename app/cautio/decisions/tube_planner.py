@@ -5,6 +5,7 @@ import math
 
 from cautio.decisions.beam import sweep
 from cautio.decisions.ranking import GLANCE, SEARCH_WORK, Entry, Planner, Ranking
+from cautio.lipschitz.methods import raise_failure
 from cautio.lipschitz.problem import CONTRADICTION, EFFORT_LIMIT, SOLVED, TIME_LIMIT, Problem
 from cautio.numerics.arrays import Floats
 from cautio.numerics.deadlines import Deadline, seconds_left, share_of
@@ -49,6 +50,7 @@ class TubePlanner(Planner):
         swept = sweep(problem, self.system, NO_CHAIN, 0 if sign > 0 else 1, work)
         if swept.status == CONTRADICTION:
             raise no_system_fits()
+        raise_failure(swept.status)
         limits = dict(
             zip(map(tuple, swept.sequences.tolist()), swept.intervals[:, 1].tolist(), strict=True)
         )

@@ -28,6 +28,10 @@ from cautio.numerics.jit import inline, inner, routine
 
 _MOST_SWEPT = 4096
 _THRIFT = 0.5
+# A step on this few numbers is too short to need the clock. A late one keeps no more than these.
+_FEW_NUMBERS = 4096
+# Coordinates of cones that each visit may go through, summed between two looks at the clock.
+_BETWEEN_LOOKS = 2**16
 
 
 class Cones(NamedTuple):
@@ -153,16 +157,20 @@ def advance(problem: Problem, root: int, cones: Cones, step: Step) -> Frontier:
     is_crowded = nodes[root, STOP] - nodes[root, START] < 2 * len(cones.costs) <= 2 * _MOST_SWEPT
     columns = by_column(cones.tree.table[: len(cones.costs) if is_crowded else 0])
     stack = stack_memory()
-    stack[0], depth, visits, is_thrifty = root, 1, 0, False
+    stack[0], depth, visits, is_late, slope = root, 1, 0, False, step.slope
+    period = min(1 + _BETWEEN_LOOKS // (d * len(cones.costs)), 256)
+    look = 1 if (nodes[root, STOP] - nodes[root, START]) * d > _FEW_NUMBERS else 256
     while depth > 0:
         depth, visits = depth - 1, visits + 1
-        if visits % 256 == 0 and overdue(problem.deadline):
-            return _undominated(problem, links[:0], costs, best_row, best_cost, step, 0.0)
-        if not is_thrifty and (
-            count > step.most or (visits % 256 == 0 and expired(problem.deadline))
-        ):
-            step = Step(step.gain, step.reward_weight, step.shift, _THRIFT * step.slope, step.most)
-            is_thrifty = True
+        if visits == look:
+            # In this order, a deadline without grace never leaves a frontier made in haste.
+            is_late, look = expired(problem.deadline), look + period
+            if overdue(problem.deadline):
+                return _undominated(problem, links[:0], costs, best_row, best_cost, step, 0.0)
+        if is_late or count > step.most:
+            # In many dimensions no transition dominates another, so thrift alone drops none.
+            share = 0.0 if is_late and count * d > _FEW_NUMBERS else _THRIFT
+            step = Step(step.gain, step.reward_weight, step.shift, share * slope, step.most)
         node = stack[depth]
         leader = table[best_row, d : 2 * d]
         score = Score(

@@ -2,9 +2,11 @@
 
 import math
 
+import numpy as np
+
 from cautio.lipschitz.problem import Problem
 from cautio.numerics.arrays import ROUNDOFF, TINY, Floats
-from cautio.numerics.jit import inline, inner
+from cautio.numerics.jit import inline, inner, routine
 
 _SEARCH_STEPS = 40
 
@@ -71,7 +73,7 @@ def known_slope(problem: Problem, action: int, centre: Floats, radius: float) ->
     return math.sqrt(squared) + bend * radius
 
 
-@inner
+@routine
 def known_floor(
     problem: Problem, action: int, centre: Floats, radius: float, widths: Floats, slope: Floats
 ) -> tuple[float, float]:
@@ -82,22 +84,23 @@ def known_floor(
     """
     matrix, d = problem.known[action], len(centre)
     level, error = known_value(problem, action, centre)
-    size, high = abs(level), 0.0
+    size, high, pulls = abs(level), 0.0, np.empty(d)
     for i in range(d):
         gradient, doubt = known_gradient(problem, action, centre, i)
         error += doubt * widths[i]
-        size += abs(gradient - slope[i]) * widths[i]
-        high += abs(gradient - slope[i]) / max(radius, TINY) + abs(matrix[i, i])
+        pulls[i] = abs(gradient - slope[i])
+        size += pulls[i] * widths[i]
+        high += pulls[i] / max(radius, TINY) + abs(matrix[i, i])
         for j in range(d):
             size += abs(matrix[i, j]) * widths[i] * widths[j]
             if j != i:
                 level -= abs(matrix[i, j]) * widths[i] * widths[j]
     # The floor is concave in μ, and rises while the lowest point is outside the ball.
     low, multiplier = 0.0, 0.0
-    least, squared = _separable(problem, action, centre, widths, slope, 0.0)
+    least, squared = _separable(problem, action, pulls, widths, 0.0)
     for _ in range(_SEARCH_STEPS if squared > radius * radius else 0):
         middle = 0.5 * (low + high)
-        value, squared = _separable(problem, action, centre, widths, slope, middle)
+        value, squared = _separable(problem, action, pulls, widths, middle)
         if value - middle * radius * radius > least:
             least, multiplier = value - middle * radius * radius, middle
         low, high = (middle, high) if squared > radius * radius else (low, middle)
@@ -107,12 +110,12 @@ def known_floor(
 
 @inner
 def _separable(
-    problem: Problem, action: int, centre: Floats, widths: Floats, slope: Floats, multiplier: float
+    problem: Problem, action: int, pulls: Floats, widths: Floats, multiplier: float
 ) -> tuple[float, float]:
     """The least of the terms in one coordinate, and the squared norm of where it is."""
     least, squared = 0.0, 0.0
-    for i in range(len(centre)):
-        pull = abs(known_gradient(problem, action, centre, i)[0] - slope[i])
+    for i in range(len(pulls)):
+        pull = pulls[i]
         bend = problem.sign * problem.known[action, i, i] + multiplier
         at = 0.5 * pull / bend if pull < 2.0 * bend * widths[i] else widths[i]
         least, squared = least + (bend * at - pull) * at, squared + at * at

@@ -30,6 +30,9 @@ L_F, EPS_F, L_R, EPS_R, REPEATS = range(5)
 
 # Squares of distances, times weights, must stay finite.
 _LARGEST_RADIUS = 1e100
+# Work of a few hundredths of a second is finished however late it is, so small questions get
+# answers.
+BRIEF_WORK = 3e7
 
 
 class Problem(NamedTuple):

@@ -19,7 +19,11 @@ from cautio.lipschitz.chain import (
 from cautio.lipschitz.cones import Cones, Frontier, Step, advance, cones_at, first_frontier
 from cautio.lipschitz.known import is_known, known_value
 from cautio.lipschitz.problem import EPS_F, EPS_R, L_F, L_R, Problem
+from cautio.numerics.deadlines import expired
 from cautio.numerics.jit import inner, routine
+
+# Products that a step may spend on comparing balls once time is up.
+_MOST_WHEN_LATE = 20_000
 
 
 @routine
@@ -44,6 +48,8 @@ def _best_for_known(problem: Problem, t: int, balls: Cones, smallest: int) -> in
     centres, radii = balls.tree.table, balls.costs
     best, highest = smallest, floor_on_ball(problem, t, centres[smallest], radii[smallest])[0]
     for j in range(len(radii)):
+        if j * len(problem.start) ** 2 > _MOST_WHEN_LATE and expired(problem.deadline):
+            break
         if j != smallest and known_value(problem, problem.actions[t], centres[j])[0] > highest:
             floor = floor_on_ball(problem, t, centres[j], radii[j])[0]
             best, highest = (j, floor) if floor > highest else (best, highest)

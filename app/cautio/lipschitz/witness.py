@@ -7,7 +7,7 @@ import numpy as np
 from cautio.data.tree import squared_distance
 from cautio.lipschitz.known import is_known, known_value
 from cautio.lipschitz.leaf import concavity
-from cautio.lipschitz.problem import EPS_R, L_R, Problem
+from cautio.lipschitz.problem import BRIEF_WORK, EPS_R, L_R, Problem
 from cautio.lipschitz.projection import extend
 from cautio.lipschitz.relaxation import Goal, Pull, Relaxed, nearly_binding, relax
 from cautio.lipschitz.result import Witness, no_witness
@@ -52,7 +52,7 @@ def realise(problem: Problem, targets: Floats) -> tuple[Witness, float]:
             copy_into(states[t + 1], targets[t + 1])
             slack, spent = extend(problem, states, t, True, slack)
             work += spent
-            if slack == math.inf:
+            if slack == math.inf or (work > BRIEF_WORK and expired(problem.deadline)):
                 return no_witness(), work
     return Witness(value, states, rewards, slack), work
 

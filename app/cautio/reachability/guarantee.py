@@ -8,7 +8,7 @@ import numpy as np
 from cautio.errors import ContradictionError
 from cautio.lipschitz.exact import Effort
 from cautio.lipschitz.leaf import Cuts
-from cautio.lipschitz.methods import ORDINARY_EFFORT, Solver, bound
+from cautio.lipschitz.methods import ORDINARY_EFFORT, Solver, bound, raise_failure
 from cautio.lipschitz.problem import (
     CGRL,
     CONTRADICTION,
@@ -150,6 +150,7 @@ def _walked(
 def _traced(trace: Trace, chained: Bound, method: int) -> Guarantee:
     if trace.status == CONTRADICTION:
         raise no_system_fits()
+    raise_failure(trace.status)
     work = trace.work + chained.chain.work
     status = max(trace.status, chained.status)
     return Guarantee(trace.value, trace.value, status, method, chained, trace, None, work)

@@ -14,6 +14,7 @@ import numpy as np
 from cautio.data.tree import squared_distance
 from cautio.numerics.arrays import ROUNDOFF, Floats, Ints, copy_into
 from cautio.numerics.conic.banded import add_scaled, dot
+from cautio.numerics.deadlines import expired
 from cautio.numerics.jit import inner, routine
 from cautio.reachability.curvature.arrays import CURVATURE, LIPSCHITZ, NOISE
 from cautio.reachability.curvature.neighbourhood import (
@@ -31,6 +32,8 @@ _MISS = -1
 _OPTIMALITY, _SMALLEST_PIVOT = 1e-4, 1e-9
 # How far to follow a ray along which the cost falls without end. Such data contradict K.
 _FAR = 1e4
+# Pivots × their size, before the clock matters.
+_UNWATCHED = 1000
 
 
 class Basis(NamedTuple):
@@ -77,7 +80,10 @@ def optimise(nearby: Neighbourhood, basis: Basis, output: int, side: float, focu
     """Pivot until no transition helps, looking beyond the pool only when none in it does."""
     n, vectors = len(basis.inverse), basis.vectors
     slope, noise = nearby.limits[output, LIPSCHITZ], nearby.limits[output, NOISE]
-    for _ in range(40 + 25 * n):
+    for pivot in range(1, 41 + 25 * n):
+        # Any basis gives true weights. Small programs end before the first look.
+        if pivot * n > _UNWATCHED and expired(nearby.deadline):
+            return
         prices, tolerance = _prices(nearby, basis, output, side, focus)
         entering, sign, most = _MISS, 1.0, tolerance
         # The newest transitions are the likeliest to help, so the rest are often not priced.

@@ -6,9 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.lipschitz.chain import Chain
-from cautio.lipschitz.problem import CONTRADICTION, SOLVED, TIME_LIMIT, Problem, varied
+from cautio.lipschitz.problem import (
+    BRIEF_WORK,
+    CONTRADICTION,
+    NO_ANSWER,
+    SOLVED,
+    TIME_LIMIT,
+    Problem,
+    varied,
+)
 from cautio.numerics.arrays import Floats, copy_into
-from cautio.numerics.deadlines import expired
+from cautio.numerics.deadlines import expired, overdue
 from cautio.numerics.jit import kernel, routine
 from cautio.reachability.curvature.arrays import CURVATURE, SystemArrays, successor_outputs
 from cautio.reachability.curvature.enclosure import (
@@ -41,6 +49,9 @@ from cautio.reachability.curvature.rewards import (
     flat_floor,
     reward_model,
 )
+
+# Transitions that a model tries alone once time is up.
+_MOST_WHEN_LATE = 8
 
 _NO_PICKS, _NONE, _NO_PATH = np.empty((0, 3), np.int64), np.empty(0), np.empty((0, 0))
 NO_CHAIN = Chain(
@@ -174,12 +185,17 @@ def local_models(
     axes, reward, successor = np.empty((0, d)), no_model(), no_model()
     if not is_needed:
         return LocalModels(axes, state.sizes[d], reward, successor, 0.0)
-    if state.sizes[d] > 0.0 and min(limits[d, CURVATURE], limits[d + 1, CURVATURE]) < math.inf:
+    # A late model has no Jacobian, and so needs no axes.
+    is_late = expired(problem.deadline)
+    is_curved = min(limits[d, CURVATURE], limits[d + 1, CURVATURE]) < math.inf
+    if state.sizes[d] > 0.0 and is_curved and not is_late:
         axes = principal_axes(state)
     extents = extents_along(state, axes)
     nearby = neighbourhood_of(problem, action, limits, state.centre, False)
     if of_successor:
-        singles = nearby.rows[: min(nearby.tally[POOLED], d + 2)]
+        singles = nearby.rows[
+            : min(nearby.tally[POOLED], min(d + 2, _MOST_WHEN_LATE) if is_late else d + 2)
+        ]
         successor = model_of(nearby, successor_outputs(d), singles, axes, extents)
     if of_reward:
         reward = reward_model(problem, action, nearby, axes, extents)
@@ -239,6 +255,11 @@ def walk(problem: Problem, system: SystemArrays, chain: Chain, is_modelled: bool
     moves = _no_moves(problem, system, chain, tube)
     count = _note(tube, centres, sizes, 0)
     for t in range(horizon):
+        if work > BRIEF_WORK and status != CONTRADICTION and overdue(problem.deadline):
+            status = NO_ANSWER
+            returns.fill(-math.inf)
+            opposite.fill(-math.inf)
+            break
         was_inside = tube.is_inside
         tube, move = advance(problem, system, chain, tube, t, is_modelled)
         returns[t], work = least_return(tube.total, tube.enclosure, side), work + move.work
