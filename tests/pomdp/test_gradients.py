@@ -69,7 +69,7 @@ def test_gradients_match_finite_differences(representation, seed):
     episodes = stored_content(
         stored_episodes(logged, model=stored_model(dense.fields()).split("/")[1])
     )
-    sampled = Sampled(episodes, 0.9)
+    sampled = Sampled(episodes, 0.9, deadline_in(600))
     assert_matches_differences(form, sampled.slope, lambda m: sampled.slope(m).value, rng)
 
 
@@ -83,7 +83,7 @@ def test_the_estimate_from_episodes_tends_to_the_exact_gradient():
         InModel(
             stored_content(stored_model(dense.fields())), Objective(4, 0.9), 3, deadline_in(10)
         ),
-        Sampled(stored_content(stored_episodes(logged)), 0.9, 0.0),
+        Sampled(stored_content(stored_episodes(logged)), 0.9, deadline_in(600), 0.0),
     )
     exact, sampled = (own.slope(matrices_of(form)) for own in landscapes)
     assert sampled.value == pytest.approx(exact.value, abs=0.02 * np.ptp(dense.rewards))

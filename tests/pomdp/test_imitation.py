@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from cautio.errors import InvalidInputError
+from cautio.numerics.deadlines import deadline_in
 from cautio.pomdp.learning.spectral import Hankel
 from cautio.pomdp.operators import Tracks, follow
 from tests.helpers import ask, refusal, stored_content, stored_episodes, stored_model
@@ -33,11 +34,11 @@ def test_exact_frequencies_recover_the_tiger_expert():
             expert[heard[:, t], :, nodes].reshape(len(heard), -1).argmax(axis=1), 4
         )
     tracks = Tracks(np.arange(0, heard.size + 1, 10), heard.ravel(), actions.ravel())
-    hankel = Hankel(tracks, 2, 3)
+    hankel = Hankel(tracks, 2, 3, deadline := deadline_in(600))
     assert (
-        follow(hankel.policy(4), tracks).chances.min()
+        follow(hankel.policy(4), tracks, deadline).chances.min()
         > 1 - 1e-4
-        > follow(hankel.policy(3), tracks).chances.min()
+        > follow(hankel.policy(3), tracks, deadline).chances.min()
     )
 
 

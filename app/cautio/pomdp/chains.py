@@ -5,13 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cautio.numerics.arrays import Floats, Ints
-from cautio.numerics.deadlines import Deadline, expired
+from cautio.numerics.deadlines import Deadline, expired, overdue
 from cautio.numerics.jit import inner, kernel
-from cautio.pomdp.closure import require_time
+from cautio.pomdp.closure import out_of_time, require_time
 from cautio.pomdp.graphs import conclude
 from cautio.pomdp.model import Matrix, Model, Rows
 from cautio.pomdp.objective import Bounds, Objective
 from cautio.pomdp.psr import require_room
+
+# Products between two looks at the clock. A sweep with fewer is finished however late it is.
+_BETWEEN_LOOKS = 50_000_000
 
 
 class Chain(NamedTuple):
@@ -43,10 +46,25 @@ def chain_of(model: Model, observes_first: bool, nodes: int) -> Chain:
 
 
 @inner
+def _is_late(place: int, matrices: Floats, deadline: Deadline) -> bool:
+    each = matrices.size // len(matrices)
+    return (place + 1) % (1 + _BETWEEN_LOOKS // each) == 0 and overdue(deadline)
+
+
+@inner
 def _back(
-    chain: Chain, matrices: Floats, discount: float, later: Floats, worth: Floats, values: Floats
-) -> None:
-    """`worth` is by action and state, then next node. `values` is by situation, then node."""
+    chain: Chain,
+    matrices: Floats,
+    discount: float,
+    later: Floats,
+    worth: Floats,
+    values: Floats,
+    deadline: Deadline,
+) -> bool:
+    """`worth` is by action and state, then next node. `values` is by situation, then node.
+
+    False if time ran out.
+    """
     (starts, columns, chances), (actions, size), nodes = (
         chain.arrivals,
         chain.rewards.shape,
@@ -59,6 +77,8 @@ def _back(
             for node in range(nodes):
                 worth[row, node] += chance * later[place, node]
     for place, seen in enumerate(chain.observations):
+        if _is_late(place, matrices, deadline):
+            return False
         state = chain.states[place]
         for node in range(nodes):
             total = 0.0
@@ -68,11 +88,18 @@ def _back(
                         matrices[seen, action, node, other] * worth[action * size + state, other]
                     )
             values[place, node] = total
+    return True
 
 
 @inner
 def _forth(
-    chain: Chain, matrices: Floats, discount: float, visits: Floats, flows: Floats, onward: Floats
+    chain: Chain,
+    matrices: Floats,
+    discount: float,
+    visits: Floats,
+    flows: Floats,
+    onward: Floats,
+    deadline: Deadline,
 ) -> None:
     """Add the discounted visits of the next step to `onward`."""
     (starts, columns, chances), (actions, size), nodes = (
@@ -82,6 +109,8 @@ def _forth(
     )
     flows.fill(0.0)
     for place, seen in enumerate(chain.observations):
+        if _is_late(place, matrices, deadline):
+            return
         for action in range(actions):
             row = action * size + chain.states[place]
             for node in range(nodes):
@@ -104,14 +133,18 @@ def back(
     width: float,
     deadline: Deadline,
 ) -> tuple[Floats, Floats, float]:
-    """Values, their `worth`, and how much higher they can be. A negative width means one step."""
+    """Values, their `worth`, and how much higher they can be. A negative width means one step.
+
+    If time ran out within a step, they can be infinitely higher, and mean nothing.
+    """
     later, values, worth = (
         values.copy(),
         np.empty_like(values),
         np.empty((chain.rewards.size, values.shape[1])),
     )
     while True:
-        _back(chain, matrices, discount, later, worth, values)
+        if not _back(chain, matrices, discount, later, worth, values, deadline):
+            return later, worth, np.inf
         left = (
             conclude(values.ravel(), later.ravel(), discount, width, expired(deadline))
             if width >= 0.0
@@ -136,7 +169,7 @@ def forth(
     flows = np.empty((chain.rewards.size, visits.shape[1]))
     while True:
         onward, moved = source.copy(), 0.0
-        _forth(chain, matrices, discount, visits, flows, onward)
+        _forth(chain, matrices, discount, visits, flows, onward, deadline)
         for place in range(len(visits)):
             for node in range(visits.shape[1]):
                 moved += abs(onward[place, node] - visits[place, node])
@@ -147,11 +180,13 @@ def forth(
 
 @kernel
 def add_gradient(
-    chain: Chain, visits: Floats, worth: Floats, gradient: Floats, uses: Floats
+    chain: Chain, visits: Floats, worth: Floats, gradient: Floats, uses: Floats, deadline: Deadline
 ) -> None:
     """By the matrices. `uses` sums the visits by observation and node."""
     actions, size = chain.rewards.shape
     for place, seen in enumerate(chain.observations):
+        if _is_late(place, gradient, deadline):
+            return
         for node in range(visits.shape[1]):
             uses[seen, node] += visits[place, node]
             for action in range(actions):
@@ -182,5 +217,7 @@ def value_in(
             -1.0 if objective.horizon else rounding,
             deadline,
         )
+        if width == np.inf:
+            raise out_of_time()
     value = float(chain.start @ values @ start)
     return Bounds(value - rounding, value + width + rounding)

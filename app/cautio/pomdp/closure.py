@@ -162,4 +162,8 @@ def _by_projection(
 
 def require_time(deadline: Deadline) -> None:
     if is_overdue(deadline):
-        raise TimeLimitError("This did not end in time. Raise time_limit, or submit it as a job.")
+        raise out_of_time()
+
+
+def out_of_time() -> TimeLimitError:
+    return TimeLimitError("This did not end in time. Raise time_limit, or submit it as a job.")

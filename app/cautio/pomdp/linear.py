@@ -7,8 +7,8 @@ import numpy as np
 
 from cautio.errors import InternalError
 from cautio.numerics.arrays import Floats
-from cautio.numerics.deadlines import Deadline, is_overdue
-from cautio.pomdp.closure import require_time
+from cautio.numerics.deadlines import Deadline, is_overdue, seconds_left, with_grace
+from cautio.pomdp.closure import out_of_time, require_time
 from cautio.pomdp.model import Matrix
 
 # Smaller programs end at once, and are spared the calls back to Python.
@@ -32,11 +32,15 @@ def minimise(
     solver.addRows(len(low), low, high, rows.nnz, rows.indptr, rows.indices, rows.data)
     if rows.nnz > _WORTH_WATCHING:
         solver.setOptionValue("solver", "ipm")
+        # Its presolve calls nothing back.
+        solver.setOptionValue("time_limit", max(seconds_left(with_grace(deadline)), 0.0))
         for event in (solver.cbSimplexInterrupt, solver.cbIpmInterrupt):
             event.subscribe(lambda asked: asked.interrupt(is_overdue(deadline)))
     else:
         solver.setOptionValue("presolve", "off")
     solver.run()
+    if solver.getModelStatus() == highspy.HighsModelStatus.kTimeLimit:
+        raise out_of_time()
     if solver.getModelStatus() != highspy.HighsModelStatus.kOptimal:
         require_time(deadline)
         raise InternalError("A linear program failed.")

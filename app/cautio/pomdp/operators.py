@@ -11,11 +11,15 @@ import numpy as np
 
 from cautio.errors import InvalidInputError
 from cautio.numerics.arrays import Floats, Ints, copy_into
-from cautio.numerics.deadlines import Deadline
+from cautio.numerics.deadlines import Deadline, overdue
 from cautio.numerics.jit import inner, kernel
 from cautio.pomdp.chains import chain_of, value_in
+from cautio.pomdp.closure import out_of_time
 from cautio.pomdp.model import Model
 from cautio.pomdp.objective import Bounds, Objective
+
+# Fewer rows than this are followed to their end however late it is.
+_ROWS_BETWEEN_LOOKS = 4096
 
 
 class Operators(NamedTuple):
@@ -115,8 +119,21 @@ class Followed(NamedTuple):
     states: Floats  # before it
 
 
+def follow(policy: Operators, tracks: Tracks, deadline: Deadline) -> Followed:
+    followed = _follow(policy, tracks, deadline)
+    if len(followed.chances) < len(tracks.actions):
+        raise out_of_time()
+    return followed
+
+
+@inner
+def _is_late(row: int, deadline: Deadline) -> bool:
+    return (row + 1) % _ROWS_BETWEEN_LOOKS == 0 and overdue(deadline)
+
+
 @kernel
-def follow(policy: Operators, tracks: Tracks) -> Followed:
+def _follow(policy: Operators, tracks: Tracks, deadline: Deadline) -> Followed:
+    """Too few rows mean that time ran out."""
     rows, chances = len(tracks.actions), np.empty(policy.matrices.shape[1])
     taken, likeliest, states = (
         np.empty(rows),
@@ -126,6 +143,8 @@ def follow(policy: Operators, tracks: Tracks) -> Followed:
     for episode in range(len(tracks.starts) - 1):
         copy_into(states[tracks.starts[episode]], policy.start)
         for row in range(tracks.starts[episode], tracks.starts[episode + 1]):
+            if _is_late(row, deadline):
+                return Followed(taken[:0], likeliest[:0], states[:0])
             _weigh(policy, states[row], tracks.seen[row], chances)
             _move(policy, states[row], tracks.seen[row], tracks.actions[row], states[row + 1])
             taken[row] = chances[tracks.actions[row]]
@@ -136,19 +155,30 @@ def follow(policy: Operators, tracks: Tracks) -> Followed:
     return Followed(taken, likeliest, states[:rows])
 
 
-@kernel
 def likelihood_gradient(
-    policy: Operators, tracks: Tracks, followed: Followed, weights: Floats
+    policy: Operators, tracks: Tracks, followed: Followed, weights: Floats, deadline: Deadline
 ) -> Floats:
     """Of Σ weights·log(chance) by the matrices of a proper policy, back through its normalised
     states.
     """
+    gradient = _likelihood_gradient(policy, tracks, followed, weights, deadline)
+    if len(gradient) == 0:
+        raise out_of_time()
+    return gradient
+
+
+@kernel
+def _likelihood_gradient(
+    policy: Operators, tracks: Tracks, followed: Followed, weights: Floats, deadline: Deadline
+) -> Floats:
     gradient, size = np.zeros(policy.matrices.shape), len(policy.start)
     pull, moved = np.empty(size), np.empty(size)
     for episode in range(len(tracks.starts) - 1):
         pull.fill(0.0)
         stop = tracks.starts[episode + 1]
         for row in range(stop - 1, tracks.starts[episode] - 1, -1):
+            if _is_late(row, deadline):
+                return np.zeros((0, 0, 0, 0))
             seen, action, shared = tracks.seen[row], tracks.actions[row], weights[row]
             for j in range(size if row + 1 < stop else 0):
                 shared -= pull[j] * followed.states[row + 1, j]

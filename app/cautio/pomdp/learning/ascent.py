@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cautio.errors import TimeLimitError
 from cautio.numerics.arrays import Floats
 from cautio.numerics.deadlines import Deadline, seconds_left
+from cautio.pomdp.closure import out_of_time
 from cautio.pomdp.learning.forms import Form, History, Representation, by_logits
 from cautio.pomdp.learning.gradients import Landscape
 from cautio.pomdp.psr import require_room
@@ -44,20 +46,28 @@ def ascend(
     rng, runs = np.random.default_rng(schedule.seed), list[Learned]()
     while len(runs) < schedule.restarts and (not runs or runs[-1].is_whole):
         form = Form.random(schedule.representation, observations + 1, actions, schedule.memory, rng)
-        runs.append(_climb(landscape, form, schedule, rng, deadline))
+        runs.append(run := Learned(np.empty(0), []))
+        try:
+            _climb(run, landscape, form, schedule, rng, deadline)
+        except TimeLimitError:
+            run.is_whole = False
+    if not runs[0].curve:
+        raise out_of_time()
     best = max(runs, key=lambda run: run.merit)
     best.is_whole = runs[-1].is_whole
     return best
 
 
 def _climb(
+    best: Learned,
     landscape: Landscape,
     form: Form,
     schedule: Schedule,
     rng: np.random.Generator,
     deadline: Deadline,
-) -> Learned:
-    best, age = Learned(np.empty(0), []), 0
+) -> None:
+    """It keeps `best` up to date, since time may run out within an iteration."""
+    age = 0
     for iteration in range(schedule.iterations + 1):
         tables = form.tables()
         slope = landscape.slope(matrices := tables[0] * tables[1])
@@ -90,4 +100,3 @@ def _climb(
                 / (1 - _MOMENTUM**age)
                 / (scale + 1e-6 * scale.max() + 1e-300)
             )
-    return best

@@ -7,6 +7,7 @@ import numpy as np
 from cautio.numerics.arrays import Floats
 from cautio.numerics.deadlines import Deadline
 from cautio.pomdp.chains import add_gradient, back, chain_of, forth
+from cautio.pomdp.closure import require_time
 from cautio.pomdp.learning.episodes import Episodes
 from cautio.pomdp.model import Model
 from cautio.pomdp.objective import Objective
@@ -62,18 +63,22 @@ class InModel:
             self._visits = forth(
                 chain, matrices, discount, source, self._visits, self._change, self._deadline
             )
-            add_gradient(chain, self._visits, worth, gradient, uses)
+            add_gradient(chain, self._visits, worth, gradient, uses, self._deadline)
         worths = []
         for _ in range(horizon or 0):
+            require_time(self._deadline)
             self._values, worth, _ = back(
                 chain, matrices, discount, self._values, -1.0, self._deadline
             )
             worths.append(worth)
         for worth in reversed(worths):
-            add_gradient(chain, self._visits, worth, gradient, uses)
+            require_time(self._deadline)
+            add_gradient(chain, self._visits, worth, gradient, uses, self._deadline)
             self._visits = forth(
                 chain, matrices, discount, 0 * source, self._visits, np.inf, self._deadline
             )
+        # The kernels above stop where they are when it is overdue.
+        require_time(self._deadline)
         return Slope(float(chain.start @ self._values[:, 0]), gradient, uses)
 
     def merit(self, matrices: Floats, slope: Slope) -> float:
@@ -94,7 +99,10 @@ class Sampled:
     episode that has ended keeps its weight and earns nothing.
     """
 
-    def __init__(self, episodes: Episodes, discount: float, caution: float = _CAUTION) -> None:
+    def __init__(
+        self, episodes: Episodes, discount: float, deadline: Deadline, caution: float = _CAUTION
+    ) -> None:
+        self._deadline = deadline
         self.tracks, lengths = episodes.tracks(), np.diff(episodes.starts)
         require_room(len(lengths) * int(lengths.max()))
         self._is_real = np.arange(lengths.max()) < lengths[:, None]
@@ -109,13 +117,16 @@ class Sampled:
     def estimate(self, chances: Floats) -> Estimate:
         ratios = np.zeros(self._is_real.shape)
         ratios[self._is_real] = np.log(chances.clip(min=1e-200)) - self._logged
+        require_time(self._deadline)
         ratios = ratios.cumsum(axis=1)
         weights = np.exp(ratios - ratios.max(axis=0))
         weights /= weights.sum(axis=0)
+        require_time(self._deadline)
         means, squares = (weights * self._rewards).sum(axis=0), (weights**2).sum(axis=0)
         pulls = self._discounts * (self._rewards - means) - self._caution * self._spreads * (
             weights - squares
         ) / np.sqrt(squares)
+        require_time(self._deadline)
         pulls = (weights * pulls)[:, ::-1].cumsum(axis=1)[:, ::-1]
         middle = self._discounts.cumsum().searchsorted(self._discounts.sum() / 2)
         return Estimate(
@@ -126,18 +137,20 @@ class Sampled:
         )
 
     def of(self, matrices: Floats) -> Estimate:
-        return self.estimate(follow(Operators.controller(matrices), self.tracks).chances)
+        return self.estimate(
+            follow(Operators.controller(matrices), self.tracks, self._deadline).chances
+        )
 
     def slope(self, matrices: Floats) -> Slope:
-        followed = follow(policy := Operators.controller(matrices), self.tracks)
+        followed = follow(policy := Operators.controller(matrices), self.tracks, self._deadline)
         found = self.estimate(followed.chances)
-        uses = np.array(
-            [np.bincount(self.tracks.seen, state, len(matrices)) for state in followed.states.T],
-            float,
-        ).T
+        uses = np.empty((len(matrices), matrices.shape[2]))
+        for node, state in enumerate(followed.states.T):
+            require_time(self._deadline)
+            uses[:, node] = np.bincount(self.tracks.seen, state, len(matrices))
         return Slope(
             found.value - self._caution * found.doubt,
-            likelihood_gradient(policy, self.tracks, followed, found.pulls),
+            likelihood_gradient(policy, self.tracks, followed, found.pulls, self._deadline),
             uses,
         )
 
@@ -147,7 +160,11 @@ class FromEpisodes:
 
     def __init__(self, training: Sampled, held_out: Sampled) -> None:
         self.slope, self.held_out = training.slope, held_out
+        # By merit, since there may be no time to judge the best policy again.
+        self.judged: dict[float, Estimate] = {}
 
     def merit(self, matrices: Floats, slope: Slope) -> float:
         found = self.held_out.of(matrices)
-        return found.value - found.doubt
+        merit = found.value - found.doubt
+        self.judged.setdefault(merit, found._replace(pulls=np.empty(0)))
+        return merit

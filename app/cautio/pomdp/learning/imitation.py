@@ -1,6 +1,7 @@
 """Learn a policy from demonstrations, and tell when behaviour departs from it."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -23,36 +24,44 @@ _RANKS_WITHOUT_GAIN, _STARTS, _FIRST_ROUNDS, _MOST_ROUNDS = 3, 4, 20, 200
 _ROWS_FOR_STARTS = 10_000
 
 
+class Judged(NamedTuple):
+    loss: float  # the mean surprise, which is minus the logarithm of a row's probability
+    accuracy: float
+    # The surprise of each row and those just before it in its episode, divided by the window.
+    scores: Floats
+
+
+class HeldOut(NamedTuple):
+    tracks: Tracks
+    window: int
+    false_alarms: float
+
+
 class Candidate(NamedTuple):
+    """It is judged in full at once, since there may be no time to follow it again."""
+
     rank: int
     method: Method
-    loss: float  # mean surprise on the held-out episodes
+    loss: float
+    accuracy: float
+    threshold: float
     policy: Operators
 
 
-def surprises(policy: Operators, tracks: Tracks) -> Floats:
-    """Minus the logarithm of each row's probability."""
-    chances = follow(policy, tracks).chances
-    return np.asarray(-np.log((1 - _SMOOTHING) * chances + _SMOOTHING / policy.matrices.shape[1]))
-
-
-def windowed(policy: Operators, tracks: Tracks, window: int) -> Floats:
-    """The surprise of each row and those just before it in its episode, divided by the window."""
-    sums, rows = np.append(0.0, surprises(policy, tracks).cumsum()), np.arange(len(tracks.actions))
-    firsts = np.maximum(rows + 1 - window, tracks.starts[:-1].repeat(np.diff(tracks.starts)))
-    return np.asarray((sums[rows + 1] - sums[firsts]) / window)
-
-
-def threshold_of(policy: Operators, held_out: Tracks, window: int, false_alarms: float) -> float:
-    return (
-        float(np.quantile(windowed(policy, held_out, window), 1 - false_alarms, method="higher"))
-        + _MARGIN
+def judged(policy: Operators, tracks: Tracks, window: int, deadline: Deadline) -> Judged:
+    chances, likeliest, _ = follow(policy, tracks, deadline)
+    surprises = -np.log((1 - _SMOOTHING) * chances + _SMOOTHING / policy.matrices.shape[1])
+    sums = np.append(0.0, surprises.cumsum())
+    firsts = np.maximum(
+        np.arange(1 - window, len(sums) - window), tracks.starts[:-1].repeat(np.diff(tracks.starts))
     )
+    accuracy = float((likeliest == tracks.actions).mean())
+    return Judged(float(surprises.mean()), accuracy, (sums[1:] - sums[firsts]) / window)
 
 
 def candidates(
     training: Tracks,
-    held_out: Tracks,
+    held_out: HeldOut,
     shape: tuple[int, int],
     ranks: range,
     methods: list[Method],
@@ -63,21 +72,34 @@ def candidates(
     require_room(
         max((shape[0] + 1) * shape[1] * ranks[-1] ** 2, len(training.actions) * ranks[-1] // 8)
     )
-    hankel, best, idle = Hankel(training, *shape) if "spectral" in methods else None, np.inf, 0
+    hankel, best, idle = cache(lambda: Hankel(training, *shape, deadline)), np.inf, 0
     for rank in ranks:
         idle += 1
         for method in methods:
             policy = (
-                hankel.policy(rank)
-                if hankel and method == "spectral"
+                hankel().policy(rank)
+                if method == "spectral"
                 else fitted(training, shape, rank, rng, deadline)
             )
             if policy:
-                loss = float(surprises(policy, held_out).mean())
+                loss, accuracy, scores = judged(policy, held_out.tracks, held_out.window, deadline)
+                usual = float(np.quantile(scores, 1 - held_out.false_alarms, method="higher"))
                 idle, best = (0, loss) if loss < best - _WORTH_A_RANK else (idle, best)
-                yield Candidate(rank, method, loss, policy)
+                yield Candidate(rank, method, loss, accuracy, usual + _MARGIN, policy)
         if idle >= _RANKS_WITHOUT_GAIN or best < _WORTH_A_RANK or seconds_left(deadline) <= 0:
             return
+
+
+def memoryless(tracks: Tracks, shape: tuple[int, int]) -> Operators:
+    """With one node, the likeliest controller is each observation's frequencies of actions."""
+    rows, actions = shape[0] + 1, shape[1]
+    counts = np.bincount(tracks.seen * actions + tracks.actions, minlength=rows * actions)
+    return _controller(counts.reshape(rows, actions, 1, 1).astype(float))
+
+
+def _controller(counts: Floats) -> Operators:
+    counts = counts + 1e-6 / counts[0, :, 0].size
+    return Operators.controller(counts / counts.sum(axis=(1, 3), keepdims=True))
 
 
 def simplest_good(found: list[Candidate]) -> Candidate:
@@ -107,11 +129,13 @@ def _improved(
     before, ones = -np.inf, np.ones(len(tracks.actions))
     for _ in range(rounds):
         require_time(with_grace(deadline))
-        counts = counts + 1e-6 / counts[0, :, 0].size
-        policy = Operators.controller(counts / counts.sum(axis=(1, 3), keepdims=True))
-        followed = follow(policy, tracks)
+        policy = _controller(counts)
+        followed = follow(policy, tracks, deadline)
         fit = float(np.log(followed.chances.clip(min=1e-200)).mean())
         if abs(fit - before) < 2e-5 or (before > -np.inf and seconds_left(deadline) <= 0):
             break
-        counts, before = policy.matrices * likelihood_gradient(policy, tracks, followed, ones), fit
+        counts, before = (
+            policy.matrices * likelihood_gradient(policy, tracks, followed, ones, deadline),
+            fit,
+        )
     return policy.matrices, fit

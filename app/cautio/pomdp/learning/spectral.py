@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cautio.numerics.arrays import Floats, Ints
+from cautio.numerics.deadlines import Deadline
+from cautio.pomdp.closure import require_time
 from cautio.pomdp.operators import Operators, Tracks
 
 _LONGEST_HISTORY, _LONGEST_TEST, _MOST_HISTORIES, _MOST_TESTS = 6, 3, 400, 120
@@ -16,15 +18,13 @@ class _Trie(NamedTuple):
 
     keys: Ints  # parent · letters + letter, in order; node i + 1 has the i-th
     counts: Floats  # by node
+    sums: Floats  # of the counts of the nodes from 1 up to each
     actions: int
     letters: int
 
     def step(self, nodes: Ints, letter: int) -> tuple[Ints, Floats, Floats]:
         """The nodes after a letter, its action's frequency, and how often its observation came."""
-        sums, first = (
-            np.append(0.0, self.counts[1:].cumsum()),
-            nodes * self.letters + letter - letter % self.actions,
-        )
+        sums, first = self.sums, nodes * self.letters + letter - letter % self.actions
         trials = (
             sums[self.keys.searchsorted(first + self.actions)] - sums[self.keys.searchsorted(first)]
         )
@@ -33,7 +33,9 @@ class _Trie(NamedTuple):
         return children, (children > 0) * self.counts[children] / trials.clip(min=1), trials
 
 
-def _trie_of(tracks: Tracks, observations: int, actions: int) -> tuple[_Trie, int]:
+def _trie_of(
+    tracks: Tracks, observations: int, actions: int, deadline: Deadline
+) -> tuple[_Trie, int]:
     """Also how many nodes are short enough to be histories."""
     letters, keys, counts = (
         (observations + 1) * actions,
@@ -43,6 +45,7 @@ def _trie_of(tracks: Tracks, observations: int, actions: int) -> tuple[_Trie, in
     rows, stops = tracks.starts[:-1], tracks.starts[1:]
     nodes = np.zeros(len(rows), np.int64)
     for _ in range(_LONGEST_HISTORY + _LONGEST_TEST):
+        require_time(deadline)
         level, nodes, sizes = np.unique(
             nodes * letters + tracks.seen[rows] * actions + tracks.actions[rows],
             return_inverse=True,
@@ -56,9 +59,11 @@ def _trie_of(tracks: Tracks, observations: int, actions: int) -> tuple[_Trie, in
             [*keys, level],
             [*counts, sizes],
         )
-    return _Trie(
-        np.concatenate(keys), np.concatenate(counts).astype(float), actions, letters
-    ), 1 + sum(map(len, keys[:_LONGEST_HISTORY]))
+    by_node = np.concatenate(counts).astype(float)
+    trie = _Trie(
+        np.concatenate(keys), by_node, np.append(0.0, by_node[1:].cumsum()), actions, letters
+    )
+    return trie, 1 + sum(map(len, keys[:_LONGEST_HISTORY]))
 
 
 class Hankel:
@@ -68,8 +73,9 @@ class Hankel:
     actions sway later observations. An entry that was never tried is missing, not zero.
     """
 
-    def __init__(self, tracks: Tracks, observations: int, actions: int) -> None:
-        trie, short = _trie_of(tracks, observations, actions)
+    def __init__(self, tracks: Tracks, observations: int, actions: int, deadline: Deadline) -> None:
+        trie, short = _trie_of(tracks, observations, actions, deadline)
+        self._deadline = deadline
         # Where nothing is seen before the first action, the empty history is unlike all others.
         self._first = first = int(tracks.seen[0] == observations)
         self._trie, self._rows = (
@@ -98,6 +104,7 @@ class Hankel:
         self, column: tuple[Ints, Floats, Floats], letter: int
     ) -> tuple[Ints, Floats, Floats]:
         """A column is each history's node after the test, its entry, and the trials behind that."""
+        require_time(self._deadline)
         nodes, values, trials = column
         children, frequencies, own = self._trie.step(nodes, letter)
         return children, values * frequencies, np.where(values > 0, own, trials)
@@ -116,6 +123,7 @@ class Hankel:
             * np.minimum((self._weights > 0).mean(axis=1), 1) ** 4
         )
         for letter in self._letters.tolist():
+            require_time(self._deadline)
             children, frequencies, trials = trie.step(self._rows, letter)
             targets = places[children]
             weights = np.sqrt(
@@ -153,6 +161,7 @@ class Hankel:
         )
         tests: Any = np.linalg.svd(filled, full_matrices=False)[2][:rank].T
         for _ in range(_ROUNDS):
+            require_time(self._deadline)
             states = _fitted(values, weights, tests)
             tests = _fitted(values.T, weights.T, states)
         return _fitted(values, weights, tests), tests

@@ -1,7 +1,8 @@
 """Give each state the demonstrated action of states whose surroundings look like its own."""
 
 from collections import defaultdict
-from itertools import pairwise
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ class _Place(NamedTuple):
 
 
 def _cut_out(
-    whole: Process, rows: list[list[tuple[int, float]]], centre: int, depth: int
+    whole: Process, row: Callable[[int], list[tuple[int, float]]], centre: int, depth: int
 ) -> tuple[bytes, bytes, bytes]:
     """As bytes, which are equal for equal neighbourhoods."""
     size, order, done, edges = (
@@ -44,8 +45,8 @@ def _cut_out(
     )
     for _ in range(depth):
         for state in [*order][done:]:
-            for action, first in enumerate(range(0, len(rows), size)):
-                for following, chance in rows[first + state]:
+            for action, first in enumerate(range(0, whole.moves.shape[0], size)):
+                for following, chance in row(first + state):
                     place = (
                         order.setdefault(following, len(order))
                         if following in order or len(order) < _MOST_STATES
@@ -75,12 +76,16 @@ def transfer(
     whole: Process, shown: Floats, deepest: int, threshold: float, deadline: Deadline
 ) -> Transferred:
     """`shown` counts the demonstrations by state and action (Boularias and Chaib-draa, 2010)."""
-    starts, pairs = (
-        whole.moves.indptr.tolist(),
-        [*zip(whole.moves.indices.tolist(), whole.moves.data.tolist(), strict=True)],
-    )
-    # The likeliest first, so that equal neighbourhoods are numbered alike.
-    rows = [sorted(pairs[a:b], key=lambda pair: -round(pair[1], 9)) for a, b in pairwise(starts)]
+    moves = whole.moves
+
+    @cache
+    def row(at: int) -> list[tuple[int, float]]:
+        """The likeliest first, so that equal neighbourhoods are numbered alike."""
+        require_time(deadline)
+        own = slice(*moves.indptr[at : at + 2])
+        pairs = zip(moves.indices[own].tolist(), moves.data[own].tolist(), strict=True)
+        return sorted(pairs, key=lambda pair: -round(pair[1], 9))
+
     is_shown, votes, programs = shown.sum(axis=1) > 0, shown.copy(), 0
     errors, waiting = np.where(is_shown, 0.0, np.inf), np.flatnonzero(~is_shown).tolist()
     for depth in range(1, deepest + 1):
@@ -90,7 +95,7 @@ def transfer(
         alike = defaultdict(list)
         for state in [*np.flatnonzero(is_shown).tolist(), *waiting] if waiting else ():
             require_time(deadline)
-            key = _cut_out(whole, rows, state, depth)
+            key = _cut_out(whole, row, state, depth)
             if is_shown[state]:
                 examples[key] += shown[state] / shown[state].sum()
             else:
@@ -119,13 +124,18 @@ def _poll(
 ) -> list[tuple[Floats, float, int]]:
     """For each neighbourhood: the votes, the least error, and how many programs it took."""
     ballots = np.array([*examples.values()])
-    places = [_place_of(key, ballots.shape[1], features, depth) for key in examples]
+
+    def place_of(key: tuple[bytes, bytes, bytes]) -> _Place:
+        require_time(deadline)
+        return _place_of(key, ballots.shape[1], features, depth)
+
+    places = [*map(place_of, examples)]
     outlooks = np.array([place.outlook for place in places])
 
     def poll(key: tuple[bytes, bytes, bytes]) -> tuple[Floats, float, int]:
         if key in examples:
             return examples[key], 0.0, 0
-        own = _place_of(key, ballots.shape[1], features, depth)
+        own = place_of(key)
         nearest = np.argsort(((outlooks - own.outlook) ** 2).sum(axis=1), kind="stable")[
             :_SHORTLIST
         ]

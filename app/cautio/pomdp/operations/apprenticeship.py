@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 from cautio.errors import InvalidInputError
 from cautio.numerics.arrays import Floats, Ints
 from cautio.numerics.deadlines import Deadline, seconds_left, share_of, with_grace
-from cautio.pomdp.closure import Closure, closure
+from cautio.pomdp.closure import Closure, closure, require_time
 from cautio.pomdp.learning.episodes import Episodes
 from cautio.pomdp.learning.homomorphisms import (
     Process,
@@ -223,32 +223,32 @@ def minimisation(request: EndlessRequest, call: Call) -> MinimisationAnswer:
     entries = zip(
         moves.row.tolist(), moves.col.tolist(), moves.data.clip(max=1).tolist(), strict=True
     )
+    # What cannot be cut short comes before the iterations, which take whatever time is left.
+    error = max(errors_of(whole, small, certain(blocks, count)))
+    require_time(deadline)
+    document: dict[str, Any] = {
+        "states": count,
+        "actions": [*model.actions],
+        "discount": objective.discount,
+        "start": np.bincount(blocks, model.start).tolist(),
+        "transitions": [
+            {
+                "action": model.actions[row // count],
+                "state": row % count,
+                "next_state": following,
+                "probability": chance,
+            }
+            for row, following, chance in entries
+        ],
+        "rewards": small.marks.tolist(),
+    }
+    actions = _worth(small, objective.discount, deadline).argmax(axis=0)[blocks]
     return {
-        **_tabled(
-            model,
-            objective,
-            _worth(small, objective.discount, deadline).argmax(axis=0)[blocks],
-            deadline,
-        ),
+        **_tabled(model, objective, actions, deadline),
         "block_count": count,
         "blocks": blocks.tolist(),
-        "error": max(errors_of(whole, small, certain(blocks, count))),
-        "model": {
-            "states": count,
-            "actions": [*model.actions],
-            "discount": objective.discount,
-            "start": np.bincount(blocks, model.start).tolist(),
-            "transitions": [
-                {
-                    "action": model.actions[row // count],
-                    "state": row % count,
-                    "next_state": following,
-                    "probability": chance,
-                }
-                for row, following, chance in entries
-            ],
-            "rewards": small.marks.tolist(),
-        },
+        "error": error,
+        "model": document,
     }
 
 
@@ -311,12 +311,9 @@ def transferred(request: TransferRequest, call: Call) -> TransferAnswer:
         )
     counts = np.zeros(model.rewards.shape).T
     np.add.at(counts, (shown.states, shown.actions), 1)
-    matching, marks = (
-        share_of(deadline, 0.9),
-        np.unique(
-            (marks - marks.min(axis=1, keepdims=True)) / np.where(ranges > 0, ranges, 1), axis=0
-        ),
-    )
+    marks = (marks - marks.min(axis=1, keepdims=True)) / np.where(ranges > 0, ranges, 1)
+    # NumPy's `unique` is slow on rows as long as these.
+    matching, marks = share_of(deadline, 0.9), np.array(sorted({*map(tuple, marks.tolist())}))
     actions, errors, programs = transfer(
         Process(model.moves, marks), counts, depth, threshold, matching
     )

@@ -1,6 +1,5 @@
 """Questions that learn a policy with memory: from rewards, or from demonstrations."""
 
-from itertools import islice
 from typing import Annotated, Literal, NotRequired
 
 import numpy as np
@@ -8,7 +7,8 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from cautio.errors import InvalidInputError, TimeLimitError
-from cautio.numerics.deadlines import deadline_in, seconds_left, share_of, with_grace
+from cautio.numerics.deadlines import GRACE_SECONDS, postponed, seconds_left, share_of
+from cautio.pomdp.closure import require_time
 from cautio.pomdp.learning import imitation
 from cautio.pomdp.learning.ascent import Learned, Schedule, ascend
 from cautio.pomdp.learning.forms import Representation
@@ -24,7 +24,7 @@ from cautio.pomdp.operations.requests import (
     ValueRequest,
     episodes_of,
 )
-from cautio.pomdp.operators import OperatorPolicy, Operators, follow
+from cautio.pomdp.operators import OperatorPolicy, Operators
 from cautio.pomdp.policy_format import Alphabet, PolicyDocument, operators_document, read_policy
 from cautio.questions.call import Call
 from cautio.questions.fields import TimedRequest
@@ -181,7 +181,7 @@ def ascend_in_model(request: GradientRequest, call: Call) -> GradientAnswer:
     document["horizon"], document["discount"] = objective
     return {
         **_ascent(learned, document, model.actions, model.observations),
-        "value": policy.value(model, objective, with_grace(deadline)).low,
+        "value": policy.value(model, objective, postponed(deadline, GRACE_SECONDS / 2)).low,
     }
 
 
@@ -193,11 +193,13 @@ def ascend_on_episodes(request: SampledGradientRequest, call: Call) -> SampledGr
     episodes.require("reward", "probability")
     actions, observations = episodes.names["action"], episodes.names["observation"]
     training, held_out = (
-        Sampled(part, discount) for part in episodes.split(np.random.default_rng(schedule.seed))
+        Sampled(part, discount, deadline)
+        for part in episodes.split(np.random.default_rng(schedule.seed))
     )
-    learned = ascend(
-        FromEpisodes(training, held_out), len(observations), len(actions), schedule, deadline
-    )
+    require_time(deadline)
+    logged = float(discount**episodes.steps @ episodes.rewards / (len(episodes.starts) - 1))
+    landscape = FromEpisodes(training, held_out)
+    learned = ascend(landscape, len(observations), len(actions), schedule, deadline)
     document = operators_document(
         OperatorPolicy(Operators.controller(learned.matrices), episodes.observes_first),
         actions,
@@ -206,16 +208,14 @@ def ascend_on_episodes(request: SampledGradientRequest, call: Call) -> SampledGr
     document["horizon"], document["discount"], found = (
         int(np.diff(episodes.starts).max()),
         discount,
-        held_out.of(learned.matrices),
+        landscape.judged[learned.merit],
     )
     return {
         **_ascent(learned, document, actions, observations),
         "estimated_value": found.value,
         "standard_error": found.doubt,
         "effective_episodes": found.effective_episodes,
-        "logged_value": float(
-            discount**episodes.steps @ episodes.rewards / (len(episodes.starts) - 1)
-        ),
+        "logged_value": logged,
     }
 
 
@@ -231,9 +231,11 @@ def imitate(request: ImitationRequest, call: Call) -> ImitationAnswer:
         (part.tracks() for part in episodes.split(rng)),
         (len(observations), len(actions)),
     )
+    plain = imitation.judged(imitation.memoryless(training, shape), held_out, 1, deadline).loss
+    judging = imitation.HeldOut(held_out, request.window, request.false_alarms)
     tried: list[imitation.Candidate] = []
     try:
-        tried += imitation.candidates(training, held_out, shape, ranks, methods, rng, deadline)
+        tried += imitation.candidates(training, judging, shape, ranks, methods, rng, deadline)
     except TimeLimitError:
         if not tried:
             raise
@@ -242,25 +244,18 @@ def imitate(request: ImitationRequest, call: Call) -> ImitationAnswer:
             "The demonstrations are too few or too short for a spectral fit of this rank.",
             field="rank",
         )
-    rank, method, loss, policy = imitation.simplest_good(tried)
+    rank, method, loss, accuracy, threshold, policy = imitation.simplest_good(tried)
     document = operators_document(
         OperatorPolicy(policy, episodes.observes_first), actions, observations
     )
-    document["alarm"] = {
-        "window": request.window,
-        "threshold": imitation.threshold_of(policy, held_out, request.window, request.false_alarms),
-    }
+    document["alarm"] = {"window": request.window, "threshold": threshold}
     return {
         "status": "finished" if seconds_left(deadline) > 0 else "time_limit",
         "rank": rank,
         "method": method,
         "log_loss": loss,
-        "accuracy": float((follow(policy, held_out).likeliest == held_out.actions).mean()),
-        "memoryless_log_loss": float(
-            imitation.surprises(
-                imitation.fitted(training, shape, 1, rng, deadline_in(60.0, deadline)), held_out
-            ).mean()
-        ),
+        "accuracy": accuracy,
+        "memoryless_log_loss": plain,
         "tried": [{"rank": c.rank, "method": c.method, "log_loss": c.loss} for c in tried],
         "policy": document,
     }
@@ -284,23 +279,26 @@ def departures(request: DeparturesRequest, call: Call) -> DeparturesAnswer:
     tracks = episodes.named(
         {"action": alphabet.actions[0], "observation": alphabet.observations[0]}
     ).tracks()
-    scores = imitation.windowed(policy.operators, tracks, alarm["window"])
+    loss, accuracy, scores = imitation.judged(
+        policy.operators, tracks, alarm["window"], call.deadline(request)
+    )
     flagged = np.flatnonzero(scores > alarm["threshold"])
-    firsts = np.flatnonzero((np.diff(flagged, prepend=-2) > 1) | (episodes.steps[flagged] == 0))
+    firsts = np.flatnonzero(
+        (np.diff(flagged, prepend=-2) > 1) | np.isin(flagged, tracks.starts, kind="table")
+    )
     runs = zip(
-        episodes.rows[flagged[firsts]].tolist(),
-        np.diff(firsts, append=len(flagged)).tolist(),
-        np.maximum.reduceat(scores[flagged], firsts).tolist(),
+        episodes.rows[flagged[firsts[:_MOST_DEPARTURES]]].tolist(),
+        np.diff(firsts, append=len(flagged))[:_MOST_DEPARTURES].tolist(),
+        np.maximum.reduceat(scores[flagged], firsts)[:_MOST_DEPARTURES].tolist(),
         strict=True,
     )
     return {
-        "log_loss": float(imitation.surprises(policy.operators, tracks).mean()),
-        "accuracy": float((follow(policy.operators, tracks).likeliest == tracks.actions).mean()),
+        "log_loss": loss,
+        "accuracy": accuracy,
         "threshold": alarm["threshold"],
         "flagged_rows": len(flagged),
         "departures": [
-            {"row": row, "rows": rows, "surprise": surprise}
-            for row, rows, surprise in islice(runs, _MOST_DEPARTURES)
+            {"row": row, "rows": rows, "surprise": surprise} for row, rows, surprise in runs
         ],
     }
 
