@@ -31,6 +31,7 @@ from cautio.operations.requests import DataRequest
 from cautio.proposals.back_test import BackTest
 from cautio.proposals.constants import MARGINS
 from cautio.proposals.least_constants import OutputDiagnostics, diagnose
+from cautio.proposals.probes import require_time
 from cautio.proposals.proposal import (
     USUAL_HORIZON,
     Proposal,
@@ -165,6 +166,7 @@ def diagnostics(request: DiagnosticsRequest, call: Call) -> Diagnostics:
     try:
         if not space:
             require_labels(whole)
+        require_time(deadline)
         with single_threaded_blas():
             series = (
                 series_of(whole, space, exogenous, before)

@@ -15,8 +15,10 @@ _MOST_ROWS, _ROWS_FOR_EACH_DIMENSION = 2000, 5
 def misalignment(whole: Sample, deadline: Deadline, has_inputs: bool = False) -> str | None:
     """What to tell the user, if a column is explained far better as part of the row before."""
     d, table = whole.dimension, whole.tree.table
+    require_time(deadline)
     order, starts = chained(whole)
-    middles = np.setdiff1d(np.arange(len(order) - 1), [starts, starts - 1])
+    middles = np.arange(len(order) - 1)
+    middles = middles[~np.isin(middles, [starts, starts - 1], kind="table")]
     rows = order[middles[:, None] + [-1, 0, 1]]
     rows = rows[~np.isin(rows[:, 2], whole.terminal)]
     before, own, after = rows[:: len(rows) // _MOST_ROWS + 1].T

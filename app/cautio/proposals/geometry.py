@@ -1,6 +1,5 @@
 """Coordinates that keep to a few levels, or to a circle."""
 
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +34,13 @@ def geometry_of(states: Floats, successors: Floats) -> Geometry:
     free = [i for i in range(d) if i not in levels]
     squares, span = states[:, free] ** 2, np.ptp(states[:, free], axis=0)
     circles: list[tuple[int, int]] = []
-    for pair in combinations(np.flatnonzero(squares.max(axis=0) <= 1 + _OFF_CIRCLE).tolist(), 2):
+    is_small = squares.max(axis=0) <= 1 + _OFF_CIRCLE
+    # The first row rules out nearly all pairs at once.
+    may_pair = np.outer(is_small, is_small) & (
+        np.abs(np.add.outer(squares[0], squares[0]) - 1) <= _OFF_CIRCLE
+    )
+    for first, second in np.argwhere(np.triu(may_pair, 1)).tolist():
+        pair = first, second
         is_new = not any(set(pair) & set(other) for other in circles)
         if is_new and np.abs(squares[:, pair].sum(axis=1) - 1).max() <= _OFF_CIRCLE:
             circles.append(pair)

@@ -85,6 +85,7 @@ def region_of(whole: Sample, deadline: Deadline, inputs: int = 0) -> ProposedReg
     """The last `inputs` coordinates are an action's, and the box is never cut in those."""
     if len(whole.terminal) == len(whole.rows):
         return ProposedRegion(None, "Every row is terminal.")
+    require_time(deadline)
     d, sample = whole.dimension, _going_on(whole)
     counts = np.diff(sample.offsets)
     if counts.max() < rows_needed(d):
