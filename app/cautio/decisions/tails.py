@@ -51,6 +51,8 @@ def tabulate(problem: Problem, tree: Tree, roots: Ints, blank: Tails, outlook: f
     horizon, d, table = len(problem.actions), len(problem.start), tree.table
     costs, floors = np.empty((horizon, len(table))), np.empty((horizon, len(tree.nodes)))
     tails = Tails(tree, roots, costs, floors, blank.slopes, blank.gentlest)
+    # In many dimensions each row is compared with nearly all others.
+    period = 1 + 256 // d
     for t in range(horizon - 1, -1, -1):
         later, weight = cones_of(tails, min(t + 1, horizon - 1)), problem.discount**t
         for action in range(len(roots)):
@@ -67,7 +69,7 @@ def tabulate(problem: Problem, tree: Tree, roots: Ints, blank: Tails, outlook: f
                         best, outlook * lowest(later, root, point, point, ceiling, enough)[0]
                     )
                 costs[t, row] = outlook * (weight * table[row, -1] + best) + noise
-                if row % 256 == 0 and overdue(problem.deadline):
+                if row % period == 0 and overdue(problem.deadline):
                     return blank
         copy_into(floors[t], cones_over(tree, costs[t], 0.0).floors)
     return tails

@@ -10,7 +10,7 @@ from cautio.decisions.tails import Tails, cones_of
 from cautio.lipschitz.cones import Cones, Step, advance, cones_at, first_frontier, lowest
 from cautio.lipschitz.problem import EPS_F, EPS_R, Problem
 from cautio.numerics.arrays import Ints, with_room
-from cautio.numerics.deadlines import expired
+from cautio.numerics.deadlines import Deadline, expired, overdue
 from cautio.numerics.jit import inner, routine
 
 
@@ -35,8 +35,10 @@ def best_chains(problem: Problem, viterbi: Tails, count: int) -> Ints:
                 links = with_room(links, size + actions)
                 for action in range(actions):
                     values[action] = _best_value(
-                        reached, cones_of(viterbi, t), viterbi.roots[action]
+                        reached, cones_of(viterbi, t), viterbi.roots[action], problem.deadline
                     )
+                    if math.isnan(values[action]):
+                        return sequences[:found]
                 sequence[t] = first_best(values, 0.0)
                 for action in range(actions):
                     child = size + action
@@ -63,9 +65,12 @@ def best_chains(problem: Problem, viterbi: Tails, count: int) -> Ints:
 
 
 @inner
-def _best_value(reached: Cones, ahead: Cones, root: int) -> float:
+def _best_value(reached: Cones, ahead: Cones, root: int, deadline: Deadline) -> float:
+    """NaN if time ran out."""
     least = math.inf
     for j in range(len(reached.costs)):
+        if j % 32 == 31 and overdue(deadline):
+            return math.nan
         point, cost = reached.tree.table[j], reached.costs[j]
         value, found = lowest(ahead, root, point, point, least - cost, -math.inf)
         least = cost + value if found >= 0 else least

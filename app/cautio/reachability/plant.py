@@ -12,12 +12,13 @@ from cautio.checker.formula import COS, SIN
 from cautio.checker.size import MOST_TERMS, MOST_UNKNOWNS
 from cautio.data.sample import Sample
 from cautio.data.tree import Tree
-from cautio.errors import ContradictionError, TooLargeError
+from cautio.errors import ContradictionError, TimeLimitError, TooLargeError
 from cautio.formulas.enclosure import LOW
 from cautio.formulas.functions import range_of
 from cautio.formulas.names import Names
 from cautio.formulas.program import Enclosure, Program, noisy, stacked
 from cautio.numerics.arrays import Floats, Ints
+from cautio.numerics.deadlines import Deadline, is_overdue
 from cautio.numerics.jit import kernel
 from cautio.reachability.lemma import (
     CEILING,
@@ -153,6 +154,7 @@ class Plant:
         on: Zonotope,
         bank: Bank | None = None,
         branch: Floats | None = None,
+        deadline: Deadline | None = None,
     ) -> tuple[LocalModel, Enclosure]:
         """A lemma that no longer serves gives way to an earlier one, or else to a new one.
 
@@ -175,6 +177,8 @@ class Plant:
                 else None
             )
             if lemma is None or lemma is model.lemmas[stale]:
+                if deadline:
+                    require_time(deadline)
                 lemma = self._lemma(output, on, self.domain if branch is None else branch)
                 if bank:
                     bank.add(key, lemma)
@@ -288,6 +292,13 @@ class Plant:
     def distance(self, label: Label, logged: Floats) -> tuple[float, bool]:
         """From a box's centre to the data, and whether some of it may be too far from them."""
         return distance_beyond(self.nearness[label], logged)
+
+
+def require_time(deadline: Deadline) -> None:
+    if is_overdue(deadline):
+        raise TimeLimitError(
+            "No bound was proved in time. Raise time_limit or shorten the horizon."
+        )
 
 
 @kernel

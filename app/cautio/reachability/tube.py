@@ -7,13 +7,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from cautio.errors import ContradictionError, TimeLimitError
+from cautio.errors import ContradictionError
 from cautio.formulas.program import Enclosure, stacked
 from cautio.numerics.arrays import ROUNDOFF, Floats
-from cautio.numerics.deadlines import Deadline, is_overdue
+from cautio.numerics.deadlines import Deadline
 from cautio.numerics.outwards import FLOOR
 from cautio.reachability.local_model import Bank, Lemma
-from cautio.reachability.plant import Label, Plant, UndeterminedError
+from cautio.reachability.plant import Label, Plant, UndeterminedError, require_time
 from cautio.reachability.policies import Option, Policy
 from cautio.reachability.specification import FOREVER, Held, Specification
 from cautio.reachability.switching import mixed
@@ -142,10 +142,7 @@ class Tubes:
         return node
 
     def advance(self, node: Node, policy: Policy, rule: int | None = None) -> Node:
-        if is_overdue(self.deadline):
-            raise TimeLimitError(
-                "No bound was proved in time. Raise time_limit or shorten the horizon."
-            )
+        require_time(self.deadline)
         if stop := self._outside(node.state.box):
             return replace(node, stop=stop)
         found = Node(
@@ -205,7 +202,9 @@ class Tubes:
             model = (None if is_last else node.held.get(key)) or plant.blank_model(
                 outputs, precision
             )
-            node.held[key], successor = plant.local_model(outputs, model, joint, self.bank)
+            node.held[key], successor = plant.local_model(
+                outputs, model, joint, self.bank, deadline=self.deadline
+            )
             reward = self.specification.reward(
                 plant, label, joint, node.step - 1, node.held, self.bank
             )
