@@ -17,6 +17,7 @@ from benchmarks import (
     real_systems,
     scaling,
     start,
+    stopping,
     uploads,
     user_path,
 )
@@ -41,6 +42,7 @@ SUITES = {
     "designs": designs,
     "deployment": deployment,
     "limits": limits,
+    "stopping": stopping,
 }
 
 TIMING_COLUMNS = ["Work", "Cautio", "Peer", "Its time", "Ratio", "Target"]

@@ -17,7 +17,7 @@ def misalignment(whole: Sample, deadline: Deadline, has_inputs: bool = False) ->
     d, table = whole.dimension, whole.tree.table
     require_time(deadline)
     order, starts = chained(whole)
-    middles = np.arange(len(order) - 1)
+    middles: Ints = np.arange(len(order) - 1, dtype=np.int64)
     middles = middles[~np.isin(middles, [starts, starts - 1], kind="table")]
     rows = order[middles[:, None] + [-1, 0, 1]]
     rows = rows[~np.isin(rows[:, 2], whole.terminal)]
