@@ -17,9 +17,9 @@ def misalignment(whole: Sample, deadline: Deadline, has_inputs: bool = False) ->
     d, table = whole.dimension, whole.tree.table
     require_time(deadline)
     order, starts = chained(whole)
-    middles: Ints = np.arange(len(order) - 1, dtype=np.int64)
+    middles = np.arange(len(order) - 1)
     middles = middles[~np.isin(middles, [starts, starts - 1], kind="table")]
-    rows = order[middles[:, None] + [-1, 0, 1]]
+    rows = order[middles[:, None] + np.arange(-1, 2)]
     rows = rows[~np.isin(rows[:, 2], whole.terminal)]
     before, own, after = rows[:: len(rows) // _MOST_ROWS + 1].T
     if len(own) == 0:
