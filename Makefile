@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-
 KERNEL_TESTS := tests/test_recorded.py tests/reachability/test_worlds.py tests/pomdp/test_psr.py \
 	tests/test_bounds_checking.py
 
-.PHONY: serve test test-slow test-bounds lint bench paper slides openapi lock
+.PHONY: serve test test-slow test-long test-bounds lint bench paper slides openapi lock
 
 serve: .venv/.runtime
 	$(BIN)/cautio serve --host 127.0.0.1 --port $(PORT)
@@ -16,7 +16,11 @@ test: .venv/.dev
 
 test-slow: .venv/.dev
 	$(BIN)/cautio compile
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not long"
+
+test-long: .venv/.dev
+	$(BIN)/cautio compile
+	$(PYTEST) -m long
 
 # These kernels are kept apart from the usual ones.
 test-bounds: .venv/.dev

@@ -163,8 +163,8 @@ STATUS_CODES: dict[type[CautioError], int] = {
     InternalError: 500,
     BusyError: 503,
     TimeLimitError: 503,
-    StorageError: 503,
     DiskFullError: 507,
+    StorageError: 503,
 }
 
 

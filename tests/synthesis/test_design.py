@@ -136,11 +136,12 @@ def test_best_sequence_reaches_a_distant_goal():
 @pytest.mark.parametrize(
     ("name", "target"), [*zip(designs.TASKS, [-320, 90, -125, -9.8], strict=True)]
 )
+@pytest.mark.long
 def test_a_design_from_a_proposal_meets_its_target_on_the_true_simulator(name, target):
     task = designs.TASKS[name]
     log = task.log(0)
     assumed = log.propose(**task.space, time_limit=600).assumptions
-    answer = cautio.design(log, **assumed | task.question)
+    answer = cautio.design(log, **assumed | task.question, time_limit=600)
     assert task.earned(designs.function_of(answer)).min() >= answer.lower_bound >= target
 
 

@@ -93,7 +93,7 @@ def _opened() -> Iterator[tuple[Settings, Store]]:
     log_as_json(settings.log_level)
     try:
         store = Store.open(settings)
-    except (OSError, ValueError, SQLAlchemyError, CommandError) as error:
+    except (OSError, ValueError, RuntimeError, SQLAlchemyError, CommandError) as error:
         _give_up(
             f"Cannot open CAUTIO_DATA_DIR or CAUTIO_DATABASE_URL: {getattr(error, 'orig', error)}"
         )

@@ -138,14 +138,17 @@ def _even_in_each_run(clock: Clock, ticks: Ticks, matters: Mask, interval: float
         return ticks.is_even
     counts, sizes = (np.bincount(runs, weights) for weights in (is_used, matters))
     means = np.bincount(runs, np.where(is_used, steps, 0.0)) / counts.clip(1)
-    usual, jitter = np.median(steps[is_used]), (steps - means[runs])[is_used].std()
+    usual, jitter = (
+        np.percentile(steps[is_used], 50, method="lower"),
+        (steps - means[runs])[is_used].std(),
+    )
     is_odd = np.abs(means - usual) > _OTHER_RATE * usual + 4 * jitter / np.sqrt(counts.clip(1))
     is_even = ticks.is_even.copy()
     for run in np.flatnonzero(is_odd & (sizes >= 2 * _FEWEST_TICKS)):
         rows = slice(*runs.searchsorted([run, run + 1]))
-        own, step = ticks_of(clock.times[rows], matters[rows]), np.nanmedian(steps[rows][:-1])
-        if own.share < STEADY:
+        if (own := ticks_of(clock.times[rows], matters[rows])).share < STEADY:
             continue
+        step = np.nanmedian(steps[rows][:-1])
         if not 0 < step <= (1 + _OTHER_RATE) * (interval or 0):
             advice = (
                 "Put each oldest first" if step < 0 else "Give an interval at least as long as both"

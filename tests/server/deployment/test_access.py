@@ -147,6 +147,7 @@ def test_the_log_has_request_ids_and_neither_keys_nor_data(keyed):
     assert "cautio_workers 1.0" in metrics
 
 
+@pytest.mark.long
 def test_another_address_gets_a_key_that_is_shown_once_and_owns_what_was_stored(tmp_path):
     def shown(process):
         return re.findall(r"cautio_[\w-]{43}", process.log.read_text())

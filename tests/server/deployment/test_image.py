@@ -102,6 +102,7 @@ def assert_runs_the_readmes_python_read_only(replay):
     assert re.fullmatch(r"\['dose', 'rest'\] 0\.69\d+ True\n", printed)
 
 
+@pytest.mark.long
 def test_the_images_own_steps_install_and_serve_the_readmes_example():
     with ExitStack() as stack:
         root = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))

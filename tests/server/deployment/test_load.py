@@ -101,6 +101,7 @@ def test_sixty_four_clients_get_the_answers_that_they_get_alone(server):
     assert together == [ask("bounds", request) for request in requests] * 4
 
 
+@pytest.mark.long
 def test_memory_is_flat_over_thousands_of_requests():
     paths = ["bounds", "bounds/curvature", "best-sequence", "certificates/verify"]
     bodies = [(f"/v1/{path}", json.dumps(example_request(path))) for path in paths] + [

@@ -12,6 +12,7 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance"
 CHECKS += ",response_schema_conformance"
 
 
+@pytest.mark.long
 def test_schemathesis_finds_no_server_error_and_no_reply_outside_the_schema(tmp_path):
     with running_server(max_jobs=10**6, default_time_limit=3, default_job_time_limit=1) as server:
         command = [

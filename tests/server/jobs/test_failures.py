@@ -1,5 +1,6 @@
 """Kill things. Nothing that was acknowledged may be lost, and no result may change."""
 
+import json
 import os
 import shutil
 import signal
@@ -44,7 +45,7 @@ def test_a_server_killed_in_mid_upload_and_mid_job_loses_nothing(
             )
             path = submit(server, "best-sequence/batch", long_batch())
             progress = under_way(server, path)
-            done = {part: part.stat().st_ino for part in tmp_path.glob("data/jobs/*/part-*")}
+            done = {part: part.stat().st_ino for part in tmp_path.glob("data/jobs/*/part-*.json")}
             last = submit(server, "diagnostics", {"dataset": dataset["id"]})
             server.process.kill()
         server = deployment.serve()
@@ -116,7 +117,7 @@ def test_a_full_disk_stops_no_start_deletion_or_cancel_and_jobs_end_when_it_clea
         server.process.kill()
         disk.fill()
         server = deployment.serve(prefix=disk.prefix)
-        job_when(server, finishing, lambda job: job["stage"] == "solving")
+        job_when(server, finishing, lambda job: job["status"] == "running")
         assert (
             server.post("/v1/datasets", files={"file": CSV.replace(b"rest", b"wait")}).status_code
             == 507
@@ -152,6 +153,9 @@ def test_damaged_files_are_mended_and_a_cancelled_batch_starts_nothing_more(tmp_
             ):
                 damage(file)
                 assert ended(server, path)["result"] == job["result"]
+        # At the end of a result, which leaves good JSON.
+        file.write_bytes(json.dumps(job["result"]["results"][0]).encode())
+        assert ended(server, path)["result"] == job["result"]
         shutil.rmtree(file.parent)
         assert "Submit it again" in ended(server, path)["error"]["detail"]
 

@@ -131,6 +131,7 @@ def test_jobs_are_limited_listed_and_deleted(server):
 
 
 @pytest.mark.parametrize("is_stored", [True, False])
+@pytest.mark.long
 def test_an_audit_that_outlasts_a_request_goes_on_as_a_job(server, is_stored):
     log, question = long_audit()
     if is_stored:

@@ -22,7 +22,7 @@ from cautio.questions.fields import TimedRequest
 from cautio.server.bodies import read_question
 from cautio.server.jobs.service import BestSoFar
 from cautio.server.settings import Settings
-from cautio.server.store.jobs import ANSWER, PASSES, Job, part_name
+from cautio.server.store.jobs import ANSWER, PASSES, REQUEST, Job, part_name
 from cautio.server.store.store import Store
 from cautio.server.uploads import call_in
 
@@ -157,6 +157,8 @@ class Work:
     def answer_part(self, job: Job, part: int) -> None:
         count = len(self.batch.starts)
         self.store.jobs.start(job.id, "solving")
+        if not self.store.jobs.path(job.id, REQUEST).exists():
+            raise StorageError("The job's folder is missing. Submit it again.")
         states = range(count * part // job.parts, count * (part + 1) // job.parts)
         self._keep(part_name(part), self._answers(states))
         self._patiently(lambda: self._report(job))

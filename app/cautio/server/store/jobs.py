@@ -4,6 +4,7 @@ import fcntl
 import re
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
 # A job's files. These names are part of the stored format.
 REQUEST, ANSWER, PASSES = "request.json", "answer.json", "passes.json"
+_SUM = ".crc"
 
 Job = Row[Any]
 
@@ -35,9 +37,18 @@ def answer_names(job: Job) -> list[str]:
     return [*map(part_name, range(job.parts))] or [ANSWER]
 
 
+def _checksum(content: bytes) -> bytes:
+    return b"%08x" % zlib.crc32(content)
+
+
 def _is_whole(path: Path) -> bool:
+    """A file that has no checksum must at least be JSON."""
     with suppress(FileNotFoundError, orjson.JSONDecodeError):
-        return bool(orjson.loads(b"[%s]" % path.read_bytes()))
+        content = path.read_bytes()
+        with suppress(FileNotFoundError):
+            if stated := path.with_suffix(_SUM).read_bytes():
+                return stated == _checksum(content)
+        return bool(orjson.loads(b"[%s]" % content))
     return False
 
 
@@ -173,8 +184,8 @@ class Jobs:
 
     @storage_errors()
     def reopened_if_damaged(self, job: Job) -> Job:
-        """A succeeded job whose files are missing or cut short does that work again."""
-        if job.status != "succeeded" or self._size(job.id) == job.bytes:
+        """A succeeded job whose files are missing or damaged does that work again."""
+        if job.status != "succeeded":
             return job
         paths = [self.path(job.id, name) for name in answer_names(job)]
         if not (damaged := [path for path in paths if not _is_whole(path)]):
@@ -204,8 +215,9 @@ class Jobs:
         # No lock is held while the file is written, so work in progress may pass the quota.
         with self.engine.connect() as connection:
             require_room(connection, job.owner, len(content), self.quota)
-        with suppress(FileNotFoundError), written(self.path(job.id, name)) as file:
+        with suppress(FileNotFoundError), written(path := self.path(job.id, name)) as file:
             file.write(content)
+            path.with_suffix(_SUM).write_bytes(_checksum(content))
         if not self.change(job.id, bytes=jobs.c.bytes + len(content)):
             self._drop_unused(job.id)
 

@@ -157,7 +157,7 @@ class Repository(Generic[Content]):
         try:
             with (self.folder / row.file).open("rb") as file:
                 content: Content = self.content.load(file)
-        except (ValueError, EOFError, FileNotFoundError):
+        except (ValueError, LookupError, TypeError, EOFError, FileNotFoundError):
             return None
         return content if content.digest() == row.id else None
 
