@@ -126,7 +126,7 @@ def test_a_full_disk_stops_no_start_deletion_or_cancel_and_jobs_end_when_it_clea
         assert server.get(finishing).json()["status"] == "running"
         assert server.delete(dataset).status_code == 204
         disk.free()
-        assert ended(server, finishing)["result"]["lower_bound"] == pytest.approx(0.3125)
+        assert ended(server, finishing)["result"] == ask("bounds", example_request("bounds"))
 
 
 def test_damaged_files_are_mended_and_a_cancelled_batch_starts_nothing_more(tmp_path):
