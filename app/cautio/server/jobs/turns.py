@@ -11,8 +11,8 @@ MOST_DEATHS, _SUSPECT = 5, 2
 _OWNERS_AT_ONCE = 4
 
 
-def most_tasks(slots: int) -> int:
-    return _OWNERS_AT_ONCE * slots
+def _tasks_of_its_owner(job: Job, running: Sequence[Job]) -> int:
+    return sum(own.owner == job.owner for own in running)
 
 
 def has_room(job: Job, running: Sequence[Job], slots: int) -> bool:
@@ -22,7 +22,7 @@ def has_room(job: Job, running: Sequence[Job], slots: int) -> bool:
         fewer, more = sorted([job.deaths, max(others)])
         if fewer >= _SUSPECT or more >= MOST_DEATHS - 1:
             return False
-    return len(running) < most_tasks(slots) and sum(o.owner == job.owner for o in running) < slots
+    return len(running) < _OWNERS_AT_ONCE * slots and _tasks_of_its_owner(job, running) < slots
 
 
 def priority(job: Job, running: Sequence[Job]) -> tuple[float, ...]:
@@ -30,5 +30,4 @@ def priority(job: Job, running: Sequence[Job]) -> tuple[float, ...]:
     behind.
     """
     suspicion = (-job.deaths, -job.position) if job.deaths >= _SUSPECT else (0, 0)
-    busy = sum(own.owner == job.owner for own in running)
-    return *suspicion, busy, job.parts * job.progress, job.position
+    return *suspicion, _tasks_of_its_owner(job, running), job.parts * job.progress, job.position
